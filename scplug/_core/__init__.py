@@ -1,0 +1,1 @@
+"""What all methods share: checked input, row blocks, threads, seeds and stored results."""

@@ -1,0 +1,45 @@
+"""The thread pool and the progress bar."""
+
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from tqdm import tqdm
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+QUIET_SECONDS = 2.0
+
+
+def progress(items: Iterable[Item], description: str, total: int | None = None) -> Iterable[Item]:
+    """Iterate, with a bar once the work has proved to be long."""
+    return tqdm(items, desc=description, total=total, delay=QUIET_SECONDS, leave=False)
+
+
+def thread_map(
+    work: Callable[[Item], Result], items: Collection[Item], *, n_jobs: int, description: str
+) -> Iterator[Result]:
+    """Yield ``work(item)`` in the order of `items`, computed on `n_jobs` threads.
+
+    Only a few results wait at a time. After Ctrl-C or an error, running items finish and no other starts,
+    so one item should take well under a second.
+    """
+    results = map(work, items) if min(n_jobs, len(items)) <= 1 else _pooled(work, items, n_jobs)
+    yield from progress(results, description, len(items))
+
+
+def _pooled(work: Callable[[Item], Result], items: Iterable[Item], n_jobs: int) -> Iterator[Result]:
+    # A pool per call: one that outlived the call would have no threads in a forked child.
+    pool = ThreadPoolExecutor(n_jobs, thread_name_prefix="scplug")
+    waiting: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            waiting.append(pool.submit(work, item))
+            if len(waiting) > 2 * n_jobs:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
