@@ -1,0 +1,201 @@
+"""The one form in which kernels see a matrix, and how each storage form becomes it."""
+
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+from scipy import sparse
+
+from scplug._core.jit import kernel
+
+
+class Block(NamedTuple):
+    """Consecutive lines of a matrix in compressed form. Lines are rows, or columns where `by_row` is false.
+
+    The arrays are read-only and always of the same types, so a kernel compiles once per precision.
+    """
+
+    data: np.ndarray  # float32 or float64
+    indices: np.ndarray  # uint32, which spares kernels the test for a negative index
+    indptr: np.ndarray  # int64, from 0
+    start: int  # position of the first line in the whole matrix
+    width: int  # length of a line
+    by_row: bool
+
+    def to_scipy(self) -> sparse.csr_array:
+        """View the block as lines × width, without copying its entries."""
+        arrays = self.data, self.indices.view(np.int32), self.indptr.astype(np.int32)
+        return sparse.csr_array(arrays, shape=(len(self.indptr) - 1, self.width))
+
+
+class Order(IntEnum):
+    """How far compressed arrays are from canonical form."""
+
+    CANONICAL = 0  # sorted indices, no stored zeros
+    LOOSE = 1  # each entry once, but unsorted or with stored zeros
+    DUPLICATED = 2
+    CORRUPT = 3
+
+
+def precision(dtype: Any) -> np.dtype:
+    """Choose the smaller of float32 and float64 that holds `dtype`."""
+    return np.dtype(np.float32 if np.can_cast(dtype, np.float32) else np.float64)
+
+
+def make_block(
+    data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, start: int, width: int, by_row: bool = True
+) -> Block:
+    """Give compressed arrays a block's types, copying only those that lack them."""
+    indices = indices.view(np.uint32) if indices.dtype == np.int32 else indices
+    arrays = _frozen(data, precision(data.dtype)), _frozen(indices, np.uint32), _frozen(indptr, np.int64)
+    return Block(*arrays, int(start), int(width), by_row)
+
+
+def _frozen(array: np.ndarray, dtype: Any) -> np.ndarray:
+    view = np.ascontiguousarray(array, dtype).view()
+    view.flags.writeable = False
+    return view
+
+
+def from_dense(rows: np.ndarray, start: int) -> Block:
+    """Compress dense rows."""
+    values = np.ascontiguousarray(rows, precision(rows.dtype))
+    present = values != 0
+    bits = np.zeros((len(values), -(-values.shape[1] // 64) * 8), np.uint8)
+    bits[:, : -(-values.shape[1] // 8)] = np.packbits(present, axis=1, bitorder="little")
+    words = bits.view("<u8")
+    indptr = np.r_[0, np.bitwise_count(words).sum(axis=1, dtype=np.int64).cumsum()]
+    data, indices = np.empty(indptr[-1], values.dtype), np.empty(indptr[-1], np.uint32)
+    _gather_marked(_frozen(values, values.dtype), words, data, indices)
+    return make_block(data, indices, indptr, start, values.shape[1])
+
+
+@kernel
+def _gather_marked(values: np.ndarray, words: np.ndarray, data: np.ndarray, indices: np.ndarray) -> None:
+    filled = 0
+    for row in range(words.shape[0]):
+        for position in range(words.shape[1]):
+            word = words[row, position]
+            while word:
+                column = 64 * position + np.int64(trailing_zeros(word))
+                data[filled], indices[filled] = values[row, column], column
+                filled += 1
+                word &= word - np.uint64(1)
+
+
+def from_compressed(matrix: Any, first: int, stop: int, start: int) -> Block:
+    """View rows `first` to `stop` of a CSR matrix, or those columns of a CSC matrix."""
+    by_row = matrix.format == "csr"
+    indptr = matrix.indptr[first : stop + 1]
+    entries = slice(indptr[0], indptr[-1])
+    width = matrix.shape[1 if by_row else 0]
+    return make_block(matrix.data[entries], matrix.indices[entries], indptr - indptr[0], start, width, by_row)
+
+
+def rows_of_columns(columns: Block, chosen: np.ndarray, first: int, stop: int) -> Block:
+    """Read rows `first` to `stop` of the `chosen` lines of canonical `columns`."""
+    return make_block(*_transpose_band(columns, chosen, first, stop), first, len(chosen))
+
+
+@kernel
+def _transpose_band(
+    columns: Block, chosen: np.ndarray, first: int, stop: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    bounds = np.empty((len(chosen), 2), np.int64)
+    cursor = np.zeros(stop - first + 2, np.int64)
+    for position, column in enumerate(chosen):
+        entry, end = columns.indptr[column], columns.indptr[column + 1]
+        above = end
+        while entry < above:
+            middle = (entry + above) >> 1
+            entry, above = (middle + 1, above) if columns.indices[middle] < first else (entry, middle)
+        bounds[position, 0] = entry
+        while entry < end and columns.indices[entry] < stop:
+            cursor[columns.indices[entry] - first + 2] += 1
+            entry += 1
+        bounds[position, 1] = entry
+    for row in range(1, len(cursor)):
+        cursor[row] += cursor[row - 1]
+    data, indices = np.empty(cursor[-1], columns.data.dtype), np.empty(cursor[-1], np.uint32)
+    for position in range(len(chosen)):
+        for entry in range(bounds[position, 0], bounds[position, 1]):
+            slot = columns.indices[entry] - first + 1
+            data[cursor[slot]], indices[cursor[slot]] = columns.data[entry], position
+            cursor[slot] += 1
+    return data, indices, cursor[:-1]
+
+
+def select(block: Block, lines: np.ndarray | None, positions: np.ndarray | None, start: int) -> Block:
+    """Keep the `lines` of a block and the `positions` along them; both are masks, and None keeps all."""
+    if positions is None and (lines is None or lines.all()):
+        return block._replace(start=start)
+    kept = np.arange(len(block.indptr) - 1) if lines is None else np.flatnonzero(lines)
+    positions = np.ones(block.width, bool) if positions is None else positions
+    renumbered = np.where(positions, positions.cumsum(dtype=np.int32) - 1, np.int32(-1))
+    data, indices, indptr = _select(block, kept, renumbered)
+    return make_block(data, indices, indptr, start, positions.sum(), block.by_row)
+
+
+@kernel
+def _select(block: Block, lines: np.ndarray, renumbered: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    size = 1
+    for line in lines:
+        for index in block.indices[block.indptr[line] : block.indptr[line + 1]]:
+            size += renumbered[index] >= 0
+    data, indices = np.empty(size, block.data.dtype), np.empty(size, np.int32)
+    indptr = np.zeros(len(lines) + 1, np.int64)
+    filled = np.uint64(0)
+    for position, line in enumerate(lines):
+        for entry in range(np.uint64(block.indptr[line]), np.uint64(block.indptr[line + 1])):
+            # Writing every entry and advancing only past the kept ones avoids an unpredictable branch.
+            index = renumbered[block.indices[entry]]
+            data[filled], indices[filled] = block.data[entry], index
+            filled += np.uint64(index >= 0)
+        indptr[position + 1] = filled
+    return data[: size - 1], indices[: size - 1], indptr
+
+
+def order_of(block: Block) -> Order:
+    """Check a block's indices, on which kernels rely without testing them."""
+    if np.any(np.diff(block.indptr) < 0) or block.indptr[-1] != len(block.indices):
+        return Order.CORRUPT
+    if block.indices.max(initial=0) >= block.width:
+        return Order.CORRUPT
+    if _is_canonical(block):
+        return Order.CANONICAL
+    return Order.DUPLICATED if _has_duplicates(block.indices, block.indptr, block.width) else Order.LOOSE
+
+
+@kernel
+def _is_canonical(block: Block) -> bool:
+    faults = 0
+    for entry in range(len(block.data)):
+        faults += block.data[entry] == 0
+    for entry in range(len(block.indices) - 1):
+        faults += block.indices[entry + 1] <= block.indices[entry]
+    for line in range(1, len(block.indptr) - 1):
+        first = block.indptr[line]
+        if 0 < first < block.indptr[line + 1]:  # Indices may fall where a line begins.
+            faults -= block.indices[first] <= block.indices[first - 1]
+    return faults == 0
+
+
+@kernel
+def _has_duplicates(indices: np.ndarray, indptr: np.ndarray, width: int) -> bool:
+    last_seen = np.zeros(width, np.int32)
+    for line in range(1, len(indptr)):
+        for index in indices[indptr[line - 1] : indptr[line]]:
+            if last_seen[index] == line:
+                return True
+            last_seen[index] = line
+    return False
+
+
+def canonical(block: Block) -> Block:
+    """Copy a block with indices sorted, duplicates summed and zeros dropped."""
+    lines = block.to_scipy().tocsc()  # Transposing twice sorts in linear time.
+    lines.sum_duplicates()
+    lines.eliminate_zeros()
+    lines = lines.tocsr()
+    return make_block(lines.data, lines.indices, lines.indptr, block.start, block.width, block.by_row)

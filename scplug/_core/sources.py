@@ -1,0 +1,213 @@
+"""Where blocks come from: memory, a file, or a Dask array."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from itertools import pairwise
+from queue import Empty, SimpleQueue
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from scplug._core import blocks
+from scplug._core.blocks import Block, Order
+from scplug._core.memory import require_memory
+from scplug._core.threads import progress, thread_map
+
+Result = TypeVar("Result")
+Tallies: TypeAlias = tuple[np.ndarray, ...]
+
+# Entries of a block, zeros included. `map` cuts every storage form alike; a tally's blocks stay in the cache.
+BLOCK_ENTRIES = 2**24
+TALLY_ENTRIES = 2**19
+MAX_BLOCK_ROWS = 2**16
+
+
+def open_source(data: Any) -> "Source":
+    """Choose how to read `data`."""
+    if np.dtype(data.dtype).kind not in "buif":
+        raise ValueError(f"The matrix holds {data.dtype} values, not real numbers. Convert it with `.astype(float)`.")
+    if hasattr(data, "to_delayed"):
+        return DaskSource(data)
+    if sparse.issparse(data):
+        return SparseSource(data if data.format == "csc" else data.tocsr())
+    if isinstance(data, np.ndarray | np.ma.MaskedArray):
+        return DenseSource(np.asarray(np.ma.filled(data.astype(float), np.nan) if np.ma.is_masked(data) else data))
+    return Source(data)
+
+
+class Source:
+    """A matrix that can be sliced, such as one in an HDF5 file or a zarr store."""
+
+    def __init__(self, data: Any) -> None:  # noqa: D107
+        self.data = data
+        self.shape: tuple[int, int] = data.shape
+        self.by_row = getattr(data, "format", None) != "csc"
+
+    def map(
+        self, work: Callable[[Block], Result], columns: np.ndarray | None, n_jobs: int, description: str
+    ) -> Iterator[Result]:
+        """See `Matrix.map`."""
+        read = self.row_reader(columns)
+        return thread_map(lambda span: work(read(*span)), self.row_spans, n_jobs=n_jobs, description=description)
+
+    def tally(self, add: Callable[..., None], zeros: Callable[[], Tallies], n_jobs: int, description: str) -> Tallies:
+        """See `Matrix.tally`."""
+        idle: SimpleQueue[Tallies] = SimpleQueue()  # At most one set of tallies per thread.
+
+        def add_span(span: tuple[int, int]) -> None:
+            try:
+                tallies = idle.get_nowait()
+            except Empty:
+                tallies = zeros()
+            add(self.read(*span, Order.LOOSE), *tallies)
+            idle.put(tallies)
+
+        for _ in thread_map(add_span, self.tally_spans, n_jobs=n_jobs, description=description):
+            pass
+        totals = idle.get()
+        while not idle.empty():
+            for total, part in zip(totals, idle.get(), strict=True):
+                total += part
+        return totals
+
+    @property
+    def row_spans(self) -> list[tuple[int, int]]:
+        """The rows of each block that `map` reads."""
+        return _even_spans(*self.shape, BLOCK_ENTRIES)
+
+    @property
+    def tally_spans(self) -> list[tuple[int, int]]:
+        """The lines of each block that `tally` reads."""
+        return self.row_spans if self.by_row else _even_spans(*self.shape[::-1], BLOCK_ENTRIES)
+
+    def read(self, first: int, stop: int, tolerated: Order) -> Block:
+        """Read lines in the stored orientation."""
+        return _as_block(self.data[first:stop] if self.by_row else self.data[:, first:stop], first, tolerated)
+
+    def row_reader(self, columns: np.ndarray | None) -> Callable[[int, int], Block]:
+        """Make the function that reads a span of rows, with only these `columns`, as a canonical block."""
+        if self.by_row:
+            return lambda first, stop: blocks.select(self.read(first, stop, Order.CANONICAL), None, columns, first)
+        chosen = np.arange(self.shape[1]) if columns is None else np.flatnonzero(columns)
+        return partial(blocks.rows_of_columns, self.all_columns, chosen)
+
+    @cached_property
+    def all_columns(self) -> Block:
+        """A CSC matrix as one canonical block. Any row of it needs every column, so it has to be in memory."""
+        parts, n_bytes = [], 0
+        for span in progress(self.tally_spans, "Reading columns"):
+            parts.append(self.read(*span, Order.CANONICAL).to_scipy())
+            n_bytes += parts[-1].data.nbytes + parts[-1].indices.nbytes
+            require_memory(n_bytes, "Reading a CSC matrix by cells", "Store it as CSR, which is read in blocks.")
+        return blocks.from_compressed(sparse.vstack(parts, format="csr").T, 0, self.shape[1], 0)
+
+
+class DenseSource(Source):
+    """A numpy array."""
+
+    @property
+    def tally_spans(self) -> list[tuple[int, int]]:
+        """The lines of each block that `tally` reads."""
+        return _even_spans(*self.shape, 2 * TALLY_ENTRIES)
+
+
+class SparseSource(Source):
+    """A CSR or CSC matrix in memory, whose blocks are views wherever its types and order allow."""
+
+    def __init__(self, data: Any) -> None:  # noqa: D107
+        super().__init__(data)
+        self.orders: dict[tuple[int, int], Order] = {}
+
+    @cached_property
+    def tally_spans(self) -> list[tuple[int, int]]:
+        """The lines of each block that `tally` reads."""
+        indptr = self.data.indptr
+        cuts = np.searchsorted(indptr, np.arange(TALLY_ENTRIES, indptr[-1], TALLY_ENTRIES))
+        return list(pairwise(np.unique(np.r_[0, cuts, len(indptr) - 1]).tolist()))
+
+    def read(self, first: int, stop: int, tolerated: Order) -> Block:
+        """Read lines in the stored orientation, checking them only the first time."""
+        block = blocks.from_compressed(self.data, first, stop, first)
+        if (first, stop) not in self.orders:
+            self.orders[first, stop] = blocks.order_of(block)
+        return _tidied(block, self.orders[first, stop], tolerated)
+
+    @cached_property
+    def all_columns(self) -> Block:
+        """A CSC matrix as one canonical block, copied only if it is not canonical."""
+        block = blocks.from_compressed(self.data, 0, self.shape[1], 0)
+        return block if blocks.order_of(block) == Order.CANONICAL else super().all_columns
+
+
+class DaskSource(Source):
+    """A Dask array, whose blocks are worked on wherever its scheduler computes them."""
+
+    def __init__(self, data: Any) -> None:  # noqa: D107
+        super().__init__(data)
+        self.by_row = data.numblocks[0] > 1 or getattr(data._meta, "format", None) != "csc"
+
+    def map(
+        self, work: Callable[[Block], Result], columns: np.ndarray | None, n_jobs: int, description: str
+    ) -> Iterator[Result]:
+        """See `Matrix.map`."""
+        if not self.by_row:
+            return super().map(work, columns, n_jobs, description)
+        from dask import delayed
+
+        from scplug._core.cluster import compute_in_order
+
+        chunks = self.data.rechunk((tuple(stop - first for first, stop in self.row_spans), -1)).to_delayed().ravel()
+        task = delayed(partial(_map_chunk, work, columns))
+        return compute_in_order([task(c, span[0]) for c, span in zip(chunks, self.row_spans, strict=True)], description)
+
+    def tally(self, add: Callable[..., None], zeros: Callable[[], Tallies], n_jobs: int, description: str) -> Tallies:
+        """See `Matrix.tally`."""
+        from dask import delayed
+
+        from scplug._core.cluster import compute_sum
+
+        chunks = self.data.rechunk({int(self.by_row): -1}).to_delayed().ravel()
+        task = delayed(partial(_tally_chunk, add, zeros, self.by_row))
+        return compute_sum([task(c, span[0]) for c, span in zip(chunks, self.tally_spans, strict=True)], description)
+
+    @property
+    def tally_spans(self) -> list[tuple[int, int]]:
+        """The lines of each chunk."""
+        return list(pairwise(np.cumsum([0, *self.data.chunks[0 if self.by_row else 1]]).tolist()))
+
+    def read(self, first: int, stop: int, tolerated: Order) -> Block:
+        """Read columns of an array that is chunked by column."""
+        return _as_block(self.data[:, first:stop].compute().tocsc(), first, tolerated)
+
+
+def _map_chunk(work: Callable[[Block], Result], columns: np.ndarray | None, chunk: Any, start: int) -> Result:
+    block = _as_block(chunk.tocsr() if sparse.issparse(chunk) else chunk, start, Order.CANONICAL)
+    return work(blocks.select(block, None, columns, start))
+
+
+def _tally_chunk(
+    add: Callable[..., None], zeros: Callable[[], Tallies], by_row: bool, chunk: Any, start: int
+) -> Tallies:
+    tallies = zeros()
+    chunk = chunk.asformat("csr" if by_row else "csc") if sparse.issparse(chunk) else chunk
+    add(_as_block(chunk, start, Order.LOOSE), *tallies)
+    return tallies
+
+
+def _even_spans(n_lines: int, width: int, entries: int) -> list[tuple[int, int]]:
+    step = min(max(entries // max(width, 1), 1), MAX_BLOCK_ROWS)
+    return list(pairwise([*range(0, n_lines, step), n_lines]))
+
+
+def _as_block(chunk: Any, start: int, tolerated: Order) -> Block:
+    if not sparse.issparse(chunk):
+        return blocks.from_dense(np.asarray(chunk), start)
+    block = blocks.from_compressed(chunk, 0, len(chunk.indptr) - 1, start)
+    return _tidied(block, blocks.order_of(block), tolerated)
+
+
+def _tidied(block: Block, order: Order, tolerated: Order) -> Block:
+    if order == Order.CORRUPT:
+        raise ValueError("The sparse matrix is damaged: its indices do not fit its shape. Read or build it again.")
+    return block if order <= tolerated else blocks.canonical(block)
