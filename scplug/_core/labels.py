@@ -54,7 +54,7 @@ def as_labels(values: pd.Series) -> Labels:
     if not isinstance(values.dtype, pd.CategoricalDtype):
         if values.dtype.kind == "f" and (values.dropna() % 1 != 0).any():
             raise ValueError(
-                f"{values.name!r} holds measurements, not labels. Bin it with `pandas.cut`, or use `.astype('category')`."
+                f"{values.name!r} holds measurements, not labels. Bin it with `pandas.cut`, or make it a category."
             )
         codes, uniques = pd.factorize(values.to_numpy())
         order = natsorted(range(len(uniques)), key=uniques.__getitem__)

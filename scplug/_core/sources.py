@@ -39,7 +39,7 @@ def open_source(data: Any) -> "Source":
 class Source:
     """A matrix that can be sliced, such as one in an HDF5 file or a zarr store."""
 
-    def __init__(self, data: Any) -> None:  # noqa: D107
+    def __init__(self, data: Any) -> None:
         self.data = data
         self.shape: tuple[int, int] = data.shape
         self.by_row = getattr(data, "format", None) != "csc"
@@ -115,7 +115,7 @@ class DenseSource(Source):
 class SparseSource(Source):
     """A CSR or CSC matrix in memory, whose blocks are views wherever its types and order allow."""
 
-    def __init__(self, data: Any) -> None:  # noqa: D107
+    def __init__(self, data: Any) -> None:
         super().__init__(data)
         self.orders: dict[tuple[int, int], Order] = {}
 
@@ -143,7 +143,7 @@ class SparseSource(Source):
 class DaskSource(Source):
     """A Dask array, whose blocks are worked on wherever its scheduler computes them."""
 
-    def __init__(self, data: Any) -> None:  # noqa: D107
+    def __init__(self, data: Any) -> None:
         super().__init__(data)
         self.by_row = data.numblocks[0] > 1 or getattr(data._meta, "format", None) != "csc"
 
@@ -153,23 +153,17 @@ class DaskSource(Source):
         """See `Matrix.map`."""
         if not self.by_row:
             return super().map(work, columns, n_jobs, description)
-        from dask import delayed
+        from scplug._core.cluster import map_chunks
 
-        from scplug._core.cluster import compute_in_order
-
-        chunks = self.data.rechunk((tuple(stop - first for first, stop in self.row_spans), -1)).to_delayed().ravel()
-        task = delayed(partial(_map_chunk, work, columns))
-        return compute_in_order([task(c, span[0]) for c, span in zip(chunks, self.row_spans, strict=True)], description)
+        array = self.data.rechunk((tuple(stop - first for first, stop in self.row_spans), -1))
+        return map_chunks(partial(_map_chunk, work, columns), array, [span[0] for span in self.row_spans], description)
 
     def tally(self, add: Callable[..., None], zeros: Callable[[], Tallies], n_jobs: int, description: str) -> Tallies:
         """See `Matrix.tally`."""
-        from dask import delayed
+        from scplug._core.cluster import sum_chunks
 
-        from scplug._core.cluster import compute_sum
-
-        chunks = self.data.rechunk({int(self.by_row): -1}).to_delayed().ravel()
-        task = delayed(partial(_tally_chunk, add, zeros, self.by_row))
-        return compute_sum([task(c, span[0]) for c, span in zip(chunks, self.tally_spans, strict=True)], description)
+        array, starts = self.data.rechunk({int(self.by_row): -1}), [span[0] for span in self.tally_spans]
+        return sum_chunks(partial(_tally_chunk, add, zeros, self.by_row), array, starts, description)
 
     @property
     def tally_spans(self) -> list[tuple[int, int]]:

@@ -1,0 +1,91 @@
+"""Results survive saving, renaming and subsetting."""
+
+import os
+import sys
+from pathlib import Path
+
+import anndata as ad
+import pytest
+
+from tests.contract.tools import (
+    DEFAULTS,
+    READERS,
+    assert_same,
+    contents,
+    each_tool,
+    logged,
+    plain,
+    read,
+    with_embedding,
+)
+
+AWKWARD = ["CD4/CD8", "$5 or $\\bad{", "_Т-клетки", "β"]
+
+
+def analysed(tool):
+    adata = with_embedding(logged())
+    adata.obs["group"] = adata.obs["group"].cat.rename_categories(AWKWARD)
+    adata.var_names = [f"$\\{name}/$" for name in adata.var_names]
+    return tool(adata)
+
+
+@each_tool()
+@pytest.mark.parametrize("form", ["h5ad", "zarr"])
+def test_results_are_reloaded_whole(tool, form, tmp_path):
+    adata = analysed(tool)
+    before = contents(adata)
+    getattr(adata, f"write_{form}")(tmp_path / f"saved.{form}")
+    assert_same(contents(getattr(ad, f"read_{form}")(tmp_path / f"saved.{form}")), before)
+
+
+@each_tool()
+def test_readers_work_after_reloading_and_change_nothing(tool, tmp_path):
+    analysed(tool).write_h5ad(tmp_path / "saved.h5ad")
+    adata = ad.read_h5ad(tmp_path / "saved.h5ad")
+    before = contents(adata)
+    for reader in READERS[tool.name]:
+        assert len(read(adata, reader))
+    assert_same(contents(adata), before)
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "readers"),
+    [
+        ("sort_genes", "group", set(READERS["sort_genes"]) - {"pl.sort_genes_entropy"}),
+        ("rare_cells", "rare_cells_population", ["get.rare_populations", "pl.rare_cells", "pl.rare_cells_dotplot"]),
+        ("dpmm", "dpmm", ["pl.dpmm_components"]),
+        ("cmot", "group", ["pl.cmot"]),
+    ],
+)
+@pytest.mark.parametrize("by_anndata", [True, False])
+def test_renamed_groups_appear_under_their_new_names(name, column, readers, by_anndata):
+    adata = DEFAULTS[name](with_embedding(logged()))
+    names = [f"renamed {old}" for old in adata.obs[column].cat.categories]
+    if by_anndata:
+        adata.rename_categories(column, names)
+    else:
+        adata.obs[column] = adata.obs[column].cat.rename_categories(names)
+    for reader in readers:
+        assert names[0] in str(plain(read(adata[::-1], reader))), reader
+
+
+@each_tool()
+@pytest.mark.parametrize("subset", [lambda adata: adata[adata.obs["group"] != "a"], lambda adata: adata[:, 10:]])
+def test_after_subsetting_readers_work_or_say_stale(tool, subset):
+    adata = subset(tool(with_embedding(logged())))
+    for reader in READERS[tool.name]:
+        try:
+            outcome = len(read(adata, reader))
+        except ValueError as error:
+            outcome = "stale" in str(error)
+        assert outcome, reader
+
+
+def test_results_saved_on_other_stacks_open(tmp_path):
+    """Runs on different stacks meet in the folder SCPLUG_EXCHANGE."""
+    folder = Path(os.environ.get("SCPLUG_EXCHANGE", tmp_path))
+    for name, tool in DEFAULTS.items():
+        analysed(tool).write_h5ad(folder / f"{name}-{sys.version_info.minor}.h5ad")
+        for path in folder.glob(f"{name}-*.h5ad"):
+            adata = ad.read_h5ad(path)
+            assert all(len(read(adata, reader)) for reader in READERS[name])
