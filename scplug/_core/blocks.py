@@ -158,26 +158,26 @@ def _select(block: Block, lines: np.ndarray, renumbered: np.ndarray) -> tuple[np
 
 def order_of(block: Block) -> Order:
     """Check a block's indices, on which kernels rely without testing them."""
-    if np.any(np.diff(block.indptr) < 0) or block.indptr[-1] != len(block.indices):
-        return Order.CORRUPT
-    if block.indices.max(initial=0) >= block.width:
+    if np.any(block.indptr[1:] < block.indptr[:-1]) or block.indptr[-1] != len(block.indices):
         return Order.CORRUPT
     if _is_canonical(block):
         return Order.CANONICAL
+    if block.indices.max(initial=0) >= block.width:
+        return Order.CORRUPT
     return Order.DUPLICATED if _has_duplicates(block.indices, block.indptr, block.width) else Order.LOOSE
 
 
 @kernel
 def _is_canonical(block: Block) -> bool:
-    faults = 0
-    for entry in range(len(block.data)):
-        faults += block.data[entry] == 0
-    for entry in range(len(block.indices) - 1):
-        faults += block.indices[entry + 1] <= block.indices[entry]
-    for line in range(1, len(block.indptr) - 1):
-        first = block.indptr[line]
-        if 0 < first < block.indptr[line + 1]:  # Indices may fall where a line begins.
-            faults -= block.indices[first] <= block.indices[first - 1]
+    data, indices = block.data, block.indices
+    faults = int(len(data) > 0 and data[0] == 0)
+    for entry in range(len(data) - 1):
+        faults += (data[entry + 1] == 0) + (indices[entry + 1] <= indices[entry])
+    for line in range(len(block.indptr) - 1):
+        first, stop = block.indptr[line], block.indptr[line + 1]
+        if first < stop:
+            faults += indices[stop - 1] >= block.width
+            faults -= first > 0 and indices[first] <= indices[first - 1]  # Indices may fall where a line begins.
     return faults == 0
 
 

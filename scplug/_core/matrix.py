@@ -16,6 +16,8 @@ from scplug._core.sources import Source, Tallies, open_source
 Result = TypeVar("Result")
 
 _EXPONENT_BIAS = 1100  # beyond the exponent of any float64
+_SAMPLE_STEP = 251  # a prime, so that no regular pattern of genes is sampled
+_DROPPED_BITS = 16  # of a sampled float32, which leaves it within 1%
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Summary:
     finite: bool
     negative: bool
     whole: bool
+    near_median: float  # of the positive values. It is sampled and varies with storage: use it only as a hint.
 
     @property
     def counts(self) -> bool:
@@ -126,10 +129,12 @@ class Matrix:
     @cached_property
     def summary(self) -> Summary:
         """The kind of values held, found in one pass on first use."""
-        flags, exponents = self.tally(_add_summary, _empty_summary, "Checking values")
+        flags, exponents, sampled = self.tally(_add_summary, _empty_summary, "Checking values")
         n_stored, n_infinite, n_negative, n_fractional = flags.tolist()
         bound = 2.0 ** (int(np.flatnonzero(exponents)[-1]) - _EXPONENT_BIAS) if exponents.any() else 0.0
-        return Summary(n_stored, bound, not n_infinite, bool(n_negative), not n_fractional)
+        middle = np.searchsorted(sampled.cumsum(), sampled.sum() / 2)
+        near_median = float(np.int32(middle << _DROPPED_BITS).view(np.float32))
+        return Summary(n_stored, bound, not n_infinite, bool(n_negative), not n_fractional, near_median)
 
     def row_sums(self) -> np.ndarray:
         """Sum each row, in float64."""
@@ -166,14 +171,23 @@ def _itself(block: Block) -> Block:
 
 
 def _empty_summary() -> Tallies:
-    return np.zeros(4, np.int64), np.zeros(2 * _EXPONENT_BIAS, np.int64)
+    return np.zeros(4, np.int64), np.zeros(2 * _EXPONENT_BIAS, np.int64), np.zeros(2 ** (31 - _DROPPED_BITS), np.int64)
 
 
-def _add_summary(block: Block, flags: np.ndarray, exponents: np.ndarray) -> None:
-    lowest, highest = block.data.min(initial=0), block.data.max(initial=0)
+def _add_summary(block: Block, flags: np.ndarray, exponents: np.ndarray, sampled: np.ndarray) -> None:
+    lowest, highest = _extremes(block.data)
     largest = np.maximum(highest, -lowest)
     flags += np.array([len(block.data), not np.isfinite(largest), lowest < 0, _has_fraction(block.data)])
     exponents[_EXPONENT_BIAS + min(np.frexp(largest)[1], 1023)] += largest > 0
+    sample = block.data[::_SAMPLE_STEP].copy()
+    sample = np.minimum(sample[sample > 0], np.finfo(np.float32).max).astype(np.float32)
+    np.add.at(sampled, sample.view(np.int32) >> _DROPPED_BITS, 1)
+
+
+def _extremes(values: np.ndarray) -> tuple[float, float]:
+    """Find the range of the values and zero. Read as unsigned integers, NaN and negative floats are the largest."""
+    top = values.view(f"u{values.itemsize}").max(initial=0).view(values.dtype)
+    return (values.min(initial=0), values.max(initial=0)) if np.signbit(top) else (0.0, top)
 
 
 def _has_fraction(values: np.ndarray) -> bool:

@@ -1,0 +1,1 @@
+"""Marker genes by the specificity score of genesorteR (Ibrahim and Kramann)."""
