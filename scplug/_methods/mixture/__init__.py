@@ -1,0 +1,1 @@
+"""Clustering with a Dirichlet-process mixture of Gaussians."""
