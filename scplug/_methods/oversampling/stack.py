@@ -1,0 +1,107 @@
+"""Writing rows straight into an output matrix of the input's type."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from scplug._core.blocks import Block, from_compressed, from_dense
+from scplug._core.memory import require_memory
+
+SPARE = 1.05  # room for more entries than expected; more is made in steps of this size
+BYTES_PER_CELL = 200  # for its name and annotations
+
+
+def as_block(rows: sparse.csr_array) -> Block:
+    """View canonical rows as kernels take them."""
+    return from_compressed(rows, 0, rows.shape[0], 0)
+
+
+def as_csr(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, width: int) -> sparse.csr_array:
+    """Wrap the arrays that a kernel filled."""
+    return sparse.csr_array((data, indices, indptr), shape=(len(indptr) - 1, width))
+
+
+def limits(dtype: np.dtype) -> tuple[float, float]:
+    """Find the lowest and highest float64 that `dtype` can hold."""
+    if dtype.kind == "b":
+        return 0, 1
+    if dtype.kind == "f":
+        return float(np.finfo(dtype).min), float(np.finfo(dtype).max)
+    bounds = np.iinfo(dtype)
+    return bounds.min, bounds.max if bounds.bits < 64 else np.nextafter(float(bounds.max), 0)
+
+
+def _fitted(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Round and clip values so that casting them neither truncates nor wraps."""
+    return values if dtype.kind == "f" else np.rint(values, dtype=np.float64).clip(*limits(dtype))
+
+
+class DenseStack:
+    """A dense matrix that is filled from the top."""
+
+    def __init__(self, shape: tuple[int, int], dtype: np.dtype) -> None:
+        self.values, self.n_rows = np.empty(shape, dtype), 0
+
+    def append(self, rows: np.ndarray | sparse.csr_array) -> None:
+        """Add the next rows."""
+        values = rows if isinstance(rows, np.ndarray) else rows.toarray()
+        self.values[self.n_rows : self.n_rows + len(values)] = _fitted(values, self.values.dtype)
+        self.n_rows += len(values)
+
+    def finish(self) -> np.ndarray:
+        """Hand over the matrix."""
+        return self.values
+
+
+class SparseStack:
+    """A CSR matrix that is filled from the top, and will have about `n_stored` entries."""
+
+    def __init__(self, shape: tuple[int, int], dtype: np.dtype, n_stored: float) -> None:
+        self.shape, self.n_rows = shape, 0
+        self.data = np.empty(int(SPARE * n_stored), dtype)
+        self.indices = np.empty(len(self.data), _index_type(len(self.data)))
+        self.indptr = np.zeros(shape[0] + 1, np.int64)
+
+    def append(self, rows: Any) -> None:
+        """Add the next rows."""
+        rows = from_dense(rows, 0).to_scipy() if isinstance(rows, np.ndarray) else rows
+        filled = self.indptr[self.n_rows]
+        entries = slice(filled, filled + rows.nnz)
+        if entries.stop > len(self.data):
+            self._resize(int(SPARE * entries.stop))
+        self.data[entries], self.indices[entries] = _fitted(rows.data, self.data.dtype), rows.indices
+        self.indptr[self.n_rows + 1 : self.n_rows + len(rows.indptr)] = filled + rows.indptr[1:]
+        self.n_rows += rows.shape[0]
+
+    def finish(self) -> sparse.csr_array:
+        """Hand over the matrix."""
+        self._resize(self.indptr[-1])
+        index_type = _index_type(len(self.data))
+        arrays = self.data, self.indices.astype(index_type, copy=False), self.indptr.astype(index_type)
+        return sparse.csr_array(arrays, shape=self.shape)
+
+    def _resize(self, size: int) -> None:
+        # In place: a copy would double the peak memory. No view of these arrays exists yet.
+        self.data.resize(size, refcheck=False)
+        self.indices.resize(size, refcheck=False)
+
+
+def _index_type(n_stored: int) -> type[np.integer]:
+    return np.int32 if n_stored <= np.iinfo(np.int32).max else np.int64
+
+
+def stack_bytes(shape: tuple[int, int], dtype: np.dtype, n_stored: float, compressed: bool) -> float:
+    """Find the memory that a matrix takes, in `compressed` form or dense."""
+    if not compressed:
+        return float(shape[0]) * shape[1] * dtype.itemsize
+    return SPARE * n_stored * (dtype.itemsize + np.dtype(_index_type(int(n_stored))).itemsize) + 8.0 * shape[0]
+
+
+def require_room(n_bytes: float, n_cells: int) -> None:
+    """Refuse an output of `n_cells`, whose matrices take `n_bytes`, if it does not fit in memory."""
+    require_memory(
+        n_bytes + BYTES_PER_CELL * n_cells,
+        f"An output of {n_cells:,} cells",
+        "Lower `n_obs`, subsample the largest classes, keep fewer genes, or delete layers and `raw`.",
+    )

@@ -1,0 +1,202 @@
+"""Whether over-sampling helps a classifier."""
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from sklearn.base import clone
+
+from scplug._core.checks import check_count, listed, look_up
+from scplug._core.expression import open_matrix, stored_matrix
+from scplug._core.labels import Labels, as_labels, column, read_labels, real_cells
+from scplug._core.seeds import Seed, resolve_seed, sklearn_seed
+from scplug._core.settings import resolve_n_jobs, warning
+from scplug._core.threads import progress
+from scplug.pp._cmot import cmot
+from scplug.pp._cmot_matrices import sparse_format
+from scplug.pp._cmot_sampler import CMOT
+
+# From the positions of training cells to the features and labels that a classifier is fitted to.
+Training: TypeAlias = Callable[[np.ndarray], tuple[Any, np.ndarray]]
+
+AVERAGES, METRICS = ("micro", "macro", "weighted"), ("precision", "recall", "f1")
+BASELINE = "none"
+
+
+def compare_oversampling(
+    adata: AnnData,
+    groupby: str,
+    *,
+    classifier: Any = None,
+    samplers: Mapping[str, Any] | None = None,
+    n_splits: int = 5,
+    donor_key: str | None = None,
+    use_rep: str | None = None,
+    layer: str | None = None,
+    use_raw: bool = False,
+    n_jobs: int | None = None,
+    rng: Seed = 0,
+) -> pd.DataFrame:
+    """Cross-validate a classifier with and without over-sampling.
+
+    Only the training part of each fold is over-sampled, and only real cells are scored. The rows ``"none"``,
+    ``"cmot"`` and ``"centers"`` are no over-sampling, :func:`scplug.pp.cmot`'s default and its published method.
+
+    Parameters
+    ----------
+    adata
+        Labelled cells. Synthetic and unlabelled ones are left out.
+    groupby
+        The column of `obs` that holds the classes.
+    classifier
+        Any scikit-learn classifier or pipeline, which is cloned; by default a random forest, as in the paper.
+    samplers
+        Further objects with ``fit_resample``, by name, such as ``{"smote": imblearn.over_sampling.SMOTE()}``.
+        The name of a built-in row replaces that row.
+    n_splits
+        Number of stratified folds.
+    donor_key
+        A column of `obs`. Each donor's cells then stay in one fold, so that the scores hold for new donors.
+    use_rep, layer, use_raw
+        The classifier's features: an entry of `obsm`, a layer or `raw`; by default `X`.
+    n_jobs
+        Threads for `cmot` and the default classifier.
+    rng
+        Seed or generator. It also seeds a classifier or sampler whose ``random_state`` is None.
+
+    Returns
+    -------
+    A table indexed by ``sampler``, ``average`` (micro, macro, weighted) and ``metric`` (precision, recall, f1).
+    ``mean`` and ``std`` are over the folds; ``gain`` and ``gain_std`` are those of the difference from ``"none"``
+    within each fold. Averages are over the classes that a fold's test cells have.
+
+    Examples
+    --------
+    >>> import scanpy as sc
+    >>> import scplug as scp
+    >>> from sklearn.neighbors import KNeighborsClassifier
+    >>> adata = sc.datasets.pbmc68k_reduced()
+    >>> scores = scp.metrics.compare_oversampling(
+    ...     adata, "bulk_labels", classifier=KNeighborsClassifier(), use_rep="X_pca", n_splits=2
+    ... )
+    >>> scores.xs(("macro", "f1"), level=("average", "metric")).index.tolist()
+    ['none', 'cmot', 'centers']
+    """
+    from sklearn.ensemble import RandomForestClassifier
+
+    seed, n_jobs = resolve_seed(rng), resolve_n_jobs(n_jobs)
+    classifier = RandomForestClassifier(n_jobs=n_jobs) if classifier is None else classifier
+    samplers = {} if samplers is None else samplers
+    _check_estimators(classifier, samplers)
+    labels = read_labels(adata, groupby, real_cells(adata))
+    cells = np.flatnonzero(labels.labelled)
+    folds = _folds(adata, labels, check_count("n_splits", n_splits, 2), donor_key, seed)
+    features, classes = _features(adata, labels.labelled, use_rep, layer, use_raw), _as_given(adata, groupby, labels)
+
+    def by_sampler(sampler: Any, train: np.ndarray) -> tuple[Any, np.ndarray]:
+        return _seeded(sampler, seed).fit_resample(features[train], classes[train])
+
+    def by_cmot(train: np.ndarray) -> tuple[Any, np.ndarray]:
+        # The whole object, since its counts and `raw` decide the draw.
+        grown = cmot(adata[cells[train]], groupby, layer=layer, use_raw=use_raw, n_jobs=n_jobs, rng=seed)
+        grown_classes = _as_given(grown, groupby, read_labels(grown, groupby))
+        return _features(grown, None, None, layer, use_raw), grown_classes
+
+    trainings: dict[str, Training] = {
+        BASELINE: lambda train: (features[train], classes[train]),
+        "cmot": by_cmot if use_rep is None else partial(by_sampler, CMOT(n_jobs=n_jobs, rng=seed)),
+        "centers": partial(by_sampler, CMOT(method="centers", n_jobs=n_jobs, rng=seed)),
+    } | {name: partial(by_sampler, sampler) for name, sampler in samplers.items()}
+
+    scores = np.empty((len(trainings), len(folds), len(AVERAGES) * len(METRICS)))
+    runs = [(row, training, fold) for fold in range(len(folds)) for row, training in enumerate(trainings.values())]
+    for row, training, fold in progress(runs, "Comparing samplers"):
+        train, test = folds[fold]
+        predicted = _seeded(classifier, seed).fit(*training(train)).predict(features[test])
+        scores[row, fold] = list(_scores(classes[test], predicted))
+    return _summarised(scores, list(trainings))
+
+
+def _check_estimators(classifier: Any, samplers: Any) -> None:
+    if isinstance(classifier, type) or not (hasattr(classifier, "fit") and hasattr(classifier, "predict")):
+        raise ValueError("`classifier` needs `fit` and `predict`. Pass an instance such as `LogisticRegression()`.")
+    if not isinstance(samplers, Mapping) or any(
+        isinstance(sampler, type) or not hasattr(sampler, "fit_resample") for sampler in samplers.values()
+    ):
+        raise ValueError("`samplers` must map names to objects with `fit_resample`, such as `{'smote': SMOTE()}`.")
+
+
+def _folds(
+    adata: AnnData, labels: Labels, n_splits: int, donor_key: str | None, seed: int
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Split the labelled cells into training and test positions."""
+    from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
+
+    if len(labels.names) < 2 or labels.sizes.max() < n_splits:
+        raise ValueError(
+            f"Comparing needs two classes, and one with {n_splits} cells. Choose another `groupby`, or lower `n_splits`."
+        )
+    donors = None if donor_key is None else as_labels(column(adata, "obs", donor_key)).codes[labels.labelled]
+    if donors is not None and donors.min() < 0:
+        raise ValueError(f"Some cells have no donor in {donor_key!r}. Fill in the column, or remove those cells.")
+    if donors is not None and len(np.unique(donors)) < n_splits:
+        raise ValueError(f"{donor_key!r} has {len(np.unique(donors))} donors for {n_splits} folds. Lower `n_splits`.")
+    if len(small := labels.names[labels.sizes < n_splits]):
+        warning(f"Classes with fewer cells than folds are scored in only some folds: {listed(small)}")
+    splitter = StratifiedKFold if donors is None else StratifiedGroupKFold
+    codes = labels.codes[labels.labelled]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The least populated class")
+        folds = splitter(n_splits, shuffle=True, random_state=sklearn_seed(seed, "folds")).split(codes, codes, donors)
+        return [(train, test) for train, test in folds if len(test)]
+
+
+def _features(adata: AnnData, cells: np.ndarray | None, use_rep: str | None, layer: str | None, use_raw: bool) -> Any:
+    """Load the classifier's input, sparse if it is stored so."""
+    if use_rep is not None and (layer is not None or use_raw):
+        raise ValueError("`use_rep`, `layer` and `use_raw` name different features. Pass only one of them.")
+    data = stored_matrix(adata, layer, use_raw) if use_rep is None else look_up(adata.obsm, use_rep, "adata.obsm")
+    data = data.to_numpy() if isinstance(data, pd.DataFrame) else data
+    features = open_matrix(data, use_rep or layer or ("adata.raw.X" if use_raw else "adata.X"), cells=cells).to_csr()
+    return features if sparse_format(data) else features.toarray()
+
+
+def _as_given(adata: AnnData, groupby: str, labels: Labels) -> np.ndarray:
+    """Give the labelled cells' classes as numbers or text, as the user's `class_weight` and the like name them."""
+    given = column(adata, "obs", groupby)[labels.labelled].astype(object).infer_objects().to_numpy()
+    return given if given.dtype.kind in "biu" else labels.names.to_numpy(str)[labels.codes[labels.labelled]]
+
+
+def _seeded(estimator: Any, seed: int) -> Any:
+    """Clone an estimator, and seed those of its parts that would use the global random state."""
+    estimator = clone(estimator, safe=False)
+    settings = estimator.get_params() if hasattr(estimator, "get_params") else {}
+    unseeded = [name for name, value in settings.items() if name.endswith("random_state") and value is None]
+    return estimator.set_params(**dict.fromkeys(unseeded, sklearn_seed(seed, "estimator"))) if unseeded else estimator
+
+
+def _scores(truth: np.ndarray, predicted: np.ndarray) -> Iterator[float]:
+    from sklearn.metrics import precision_recall_fscore_support
+
+    for average in AVERAGES:
+        # Micro averages count every mistake, even a class that no test cell has.
+        present = None if average == "micro" else np.unique(truth)
+        found = precision_recall_fscore_support(truth, predicted, labels=present, average=average, zero_division=0)
+        yield from found[: len(METRICS)]
+
+
+def _summarised(scores: np.ndarray, samplers: list[str]) -> pd.DataFrame:
+    """Tabulate samplers × folds × scores, of which the first sampler is the baseline."""
+    gains = scores - scores[0]
+    columns = {
+        "mean": scores.mean(axis=1),
+        "std": scores.std(axis=1, ddof=1),
+        "gain": gains.mean(axis=1),
+        "gain_std": gains.std(axis=1, ddof=1),
+    }
+    index = pd.MultiIndex.from_product([samplers, AVERAGES, METRICS], names=["sampler", "average", "metric"])
+    return pd.DataFrame({name: values.ravel() for name, values in columns.items()}, index)

@@ -1,0 +1,150 @@
+"""Over-sampling an AnnData."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from scplug._core.checks import check_choice, check_count
+from scplug._core.labels import Labels, as_labels, column, find_groups, read_labels, synthetic_cells
+from scplug._core.results import fingerprints, make_params
+from scplug._core.seeds import Seed, resolve_seed
+from scplug._core.settings import info, resolve_n_jobs
+from scplug._methods.oversampling.clusters import Candidate
+from scplug._methods.oversampling.families import plan_families
+from scplug._methods.oversampling.oversample import oversample
+from scplug.pp._cmot_annotations import extended_obs, kept_uns, left_behind, loaded, projected_pca
+from scplug.pp._cmot_matrices import COUNTS, as_slots, read_layers
+
+MAX_SIZE = np.iinfo(np.int64).max
+
+
+def cmot(
+    adata: AnnData,
+    groupby: str,
+    *,
+    method: Literal["auto", "centers"] = "auto",
+    n_obs: int | Mapping[Any, int] | None = None,
+    n_clusters: int | None = None,
+    batch_key: str | None = None,
+    layer: str | None = None,
+    use_raw: bool | None = None,
+    n_jobs: int | None = None,
+    rng: Seed = 0,
+) -> AnnData:
+    """Add synthetic cells to small classes, to train a classifier on.
+
+    Each small class is split into sub-clusters, and new cells are drawn within them.
+
+    .. warning::
+        Split off the test cells first. New cells resemble their parents, so a later split, or a statistical
+        test that counts them, gives results that are far too good. :class:`CMOT` over-samples inside each
+        fold of a pipeline.
+
+    Parameters
+    ----------
+    adata
+        Counts, normalised or scaled expression, or continuous scores; in memory, on disk or in Dask arrays.
+    groupby
+        The column of `obs` that holds the classes. Cells without a label are kept, and have no children.
+    method
+        ``"auto"`` draws cells with the variance and sparsity of real ones. ``"centers"`` mixes the
+        sub-clusters' centres, as Tian and Bai published.
+    n_obs
+        The size that classes reach; by default that of the largest. Larger classes stay as they are.
+        A mapping from class to size grows only those classes.
+    n_clusters
+        Sub-clusters per class and batch. By default ``"auto"`` goes by the number of cells, and ``"centers"``
+        chooses from 3 to 6 by silhouette.
+    batch_key
+        A column of `obs`. A new cell is then made from cells of one batch, and batches keep their shares.
+    layer, use_raw
+        The matrix in which sub-clusters are found, instead of `X`. The others follow the same draw.
+    n_jobs
+        Number of threads; by default scanpy's setting. It does not affect the result.
+    rng
+        Seed or generator.
+
+    Returns
+    -------
+    A new AnnData in memory: the real cells, unchanged, and then the new ones. It has `X`, `raw`, `var`, the layers
+    that the draw can serve, and the PCA if its loadings reproduce it. New cells inherit their parent's class, batch
+    and non-numeric `obs`. Graphs, other embeddings and other tools' results are dropped.
+
+    ``obs["cmot_synthetic"]``
+        Whether the cell is new.
+    ``obs["cmot_parent"]``
+        The name of the real cell that a new one takes after.
+    ``obs["cmot_cluster"]``
+        The sub-cluster within the cell's class and batch; missing where those gained no cells.
+    ``uns["cmot"]``
+        ``params``, whose ``draw`` names the kind of draw, and the ``silhouettes`` behind the choice of `n_clusters`.
+
+    Examples
+    --------
+    >>> import scanpy as sc
+    >>> import scplug as scp
+    >>> adata = sc.datasets.pbmc68k_reduced()
+    >>> balanced = scp.pp.cmot(adata, "bulk_labels")
+    >>> balanced.obs["bulk_labels"].value_counts().unique().tolist()
+    [240]
+    """
+    if not isinstance(adata, AnnData):
+        raise ValueError(f"Expected an AnnData, not a {type(adata).__name__}. For arrays, use `scplug.pp.CMOT`.")
+    check_choice("method", method, ("auto", "centers"))
+    n_clusters = None if n_clusters is None else check_count("n_clusters", n_clusters)
+    seed = resolve_seed(rng)
+    if synthetic_cells(adata).any():
+        raise ValueError(
+            "This object already holds synthetic cells, and copies of copies would pass for real ones. "
+            "Start again from the real cells: `adata[~adata.obs['cmot_synthetic']]`."
+        )
+    labels = read_labels(adata, groupby)
+    batches = np.zeros(adata.n_obs, int) if batch_key is None else as_labels(column(adata, "obs", batch_key)).codes
+    sizes = _final_sizes(labels, n_obs)
+    n_new = sizes - labels.sizes
+    use_raw = bool(use_raw or (use_raw is None and layer is None and adata.X is None and adata.raw is not None))
+    layers = read_layers(
+        adata, layer, use_raw, n_cells=adata.n_obs + sum(n_new.tolist()), n_jobs=resolve_n_jobs(n_jobs)
+    )
+
+    families = plan_families(labels.codes, batches, n_new, seed)
+    counts = COUNTS if COUNTS in layers else None
+    result = oversample(
+        layers, families, counts=counts, published=method == "centers", n_clusters=n_clusters, seed=seed
+    )
+
+    obs = extended_obs(adata, families, result.clusters, inherited=(groupby, batch_key))
+    augmented = AnnData(obs=obs, var=loaded(adata.var), **as_slots(adata, result.matrices))
+    if (pca := projected_pca(adata, augmented)) is not None:
+        augmented.obsm["X_pca"], augmented.varm["PCs"] = pca
+    augmented.uns = kept_uns(adata, with_pca=pca is not None)
+    if dropped := left_behind(adata, augmented):
+        info(f"Dropped, since it would not hold for the new cells: {', '.join(dropped)}")
+
+    settings = {"groupby": groupby, "method": method, "draw": result.draw, "n_obs": sizes, "n_clusters": n_clusters}
+    augmented.uns["cmot"] = {
+        "params": make_params("pp.cmot", **settings, batch_key=batch_key, layer=layer, use_raw=use_raw, rng=seed),
+        "fingerprints": fingerprints(augmented, Labels(np.r_[labels.codes, np.full(n_new.sum(), -1)], labels.names)),
+    }
+    if result.clusters.candidates:
+        table = pd.DataFrame(result.clusters.candidates, columns=Candidate._fields)
+        augmented.uns["cmot"]["silhouettes"] = table.assign(group=families.classes[table["family"]])
+    return augmented
+
+
+def _final_sizes(labels: Labels, n_obs: int | Mapping[Any, int] | None) -> np.ndarray:
+    sizes = labels.sizes
+    if not isinstance(n_obs, Mapping | pd.Series):
+        return np.maximum(sizes, sizes.max() if n_obs is None else check_count("n_obs", n_obs, high=MAX_SIZE))
+    for label, size in n_obs.items():
+        (position,) = find_groups(labels.names, [label])
+        if check_count(f"n_obs[{label!r}]", size, high=MAX_SIZE) < sizes[position]:
+            raise ValueError(
+                f"`n_obs` asks for {size:,} cells of {label!r}, which has {sizes[position]:,}. No class shrinks: "
+                "leave it out of `n_obs`, or subsample it first with `sc.pp.sample`."
+            )
+        sizes[position] = size
+    return sizes
