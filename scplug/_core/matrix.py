@@ -16,7 +16,7 @@ from scplug._core.sources import Source, Tallies, open_source
 Result = TypeVar("Result")
 
 _EXPONENT_BIAS = 1100  # beyond the exponent of any float64
-_SAMPLE_STEP = 251  # a prime, so that no regular pattern of genes is sampled
+_SAMPLE_STEP = 509  # a prime, so that no regular pattern of genes is sampled
 _DROPPED_BITS = 16  # of a sampled float32, which leaves it within 1%
 
 

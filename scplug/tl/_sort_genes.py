@@ -226,25 +226,28 @@ def _log_base(adata: AnnData, matrix: Matrix) -> float | None:
 
 def _scanpy_arrays(result: SortedGenes, names: pd.Index) -> dict[str, np.ndarray]:
     """Lay the result out as `sc.tl.rank_genes_groups` does: a field per group, best gene first."""
-    order = ranking(result.scores)
+    order = np.ascontiguousarray(ranking(result.scores).T)
+    arrays = {"names": np.zeros(len(order), [(name, object) for name in names])}
+    for name, genes in zip(names, order.T, strict=True):
+        arrays["names"][name] = result.entry["genes"][genes]
+    order += np.arange(len(names)) * len(order)
     tables = {
-        "names": np.broadcast_to(result.entry["genes"], order.shape),
         "scores": result.scores.astype(np.float32),
         "logfoldchanges": result.log_fold_changes,
         "pvals": result.pvals,
-        "pvals_adj": adjusted(result.pvals, result.counts.totals > 0),
+        "pvals_adj": adjusted(result.pvals, np.count_nonzero(result.counts.totals)),
     }
-    arrays = {}
     for slot, table in tables.items():
-        arrays[slot] = np.empty(order.shape[1], [(name, table.dtype) for name in names])
-        for name, row, genes in zip(names, table, order, strict=True):
-            arrays[slot][name] = row[genes]
+        arrays[slot] = table.take(order).view([(name, table.dtype) for name in names]).ravel()
     return arrays
 
 
 def _for_var(adata: AnnData, genes: pd.Index, values: np.ndarray, fill: float) -> np.ndarray:
     """Arrange one value or row per scored gene in the order of `var_names`."""
-    positions = genes.get_indexer(pd.Index(adata.var_names, dtype=object))
+    wanted = pd.Index(adata.var_names, dtype=object)
+    if genes.equals(wanted):
+        return values
+    positions = genes.get_indexer(wanted)
     arranged = values[positions]
     arranged[positions < 0] = fill
     return arranged

@@ -9,12 +9,14 @@ from scplug._core.blocks import Block
 from scplug._core.jit import inline, kernel
 from scplug._core.matrix import Matrix
 from scplug._core.memory import require_memory
+from scplug._methods.markers.prefetch import prefetch
 from scplug._methods.markers.scores import GroupCounts
 
 # One 64-bit tally holds a count in its low bits and a sum above it, which halves the memory that a pass touches.
 COUNT_BITS = 16
 MOST_CELLS = 2**COUNT_BITS - 1  # in one row of a tally; larger groups and strata take several
 VALUE_BITS = 63 - 2 * COUNT_BITS
+AHEAD = np.uint64(1024)  # entries, by which prefetching leads
 
 
 class Cutoffs(NamedTuple):
@@ -35,7 +37,7 @@ def gene_totals(matrix: Matrix) -> tuple[np.ndarray, np.ndarray]:
 def cell_depths(matrix: Matrix, cutoffs: Cutoffs) -> np.ndarray:
     """Count each cell's detected genes."""
     zeros = partial(_zeros, (matrix.shape[:1], np.int32))
-    return matrix.tally(partial(_add_depths, *cutoffs), zeros, "Measuring depth")[0]
+    return matrix.tally(partial(_add_depths, cutoffs), zeros, "Measuring depth")[0]
 
 
 def count_detected(
@@ -47,20 +49,19 @@ def count_detected(
     n_bytes = (matrix.n_jobs + 2) * (8 * np.prod(shapes[0]) + 2 * np.prod(shapes[1]))
     require_memory(n_bytes, "Counting genes", "Use fewer groups, batches, strata or threads.")
     scale = _fixed_point_scale(matrix, VALUE_BITS)
-    add = partial(_add_detected, *cutoffs, scale, group_rows, stratum_rows)
+    add = partial(_add_detected, cutoffs, scale, group_rows, stratum_rows)
     packed, in_strata = matrix.tally(add, partial(_zeros, (shapes[0], np.int64), (shapes[1], np.uint16)), "Counting")
     detected = _join_rows(packed.astype(np.uint16), group_starts).astype(np.int32)
     packed >>= COUNT_BITS
     sizes = np.bincount(groups)
-    means = _join_rows(packed, group_starts) / sizes[:, None]
-    means /= scale
+    means = _join_rows(packed, group_starts) / (sizes[:, None] * float(scale))
     by_gene = np.full(matrix.shape[1], cutoffs.common if cutoffs.by_gene is None else cutoffs.by_gene, float)
     return GroupCounts(sizes, detected, means, by_gene), _join_rows(in_strata, stratum_starts)
 
 
 def _fixed_point_scale(matrix: Matrix, n_bits: int) -> float:
-    """Choose the power of two that keeps every value below 2 ** `n_bits`."""
-    return 2.0 ** min(n_bits - np.log2(matrix.summary.bound or 1), np.finfo(float).maxexp - 1)
+    """Choose the power of two, in the matrix's precision, that keeps every value below 2 ** `n_bits`."""
+    return matrix.dtype.type(2.0 ** min(n_bits - np.log2(matrix.summary.bound), np.finfo(matrix.dtype).maxexp - 1))
 
 
 def _tally_rows(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -82,13 +83,31 @@ def _zeros(*layouts: tuple[tuple[int, ...], type]) -> tuple[np.ndarray, ...]:
     return tuple(np.zeros(shape, dtype) for shape, dtype in layouts)
 
 
+def _add_totals(scale: float, block: Block, totals: np.ndarray) -> None:
+    _sum_genes(block, scale, totals)
+
+
+def _add_depths(cutoffs: Cutoffs, block: Block, depths: np.ndarray) -> None:
+    _count_cells(block, *cutoffs, depths)
+
+
+def _add_detected(
+    cutoffs: Cutoffs, scale: float, groups: np.ndarray, strata: np.ndarray, block: Block, *tallies: np.ndarray
+) -> None:
+    lines = np.arange(len(block.indptr) - 1)
+    if block.by_row:  # Taking one group's cells after another keeps its row of the tally in the cache.
+        cells = slice(block.start, block.start + len(lines))
+        lines = np.argsort(groups[cells].astype(np.int64) << 32 | strata[cells])
+    _count_genes(block, lines, *cutoffs, scale, groups, strata, *tallies)
+
+
 @inline
 def _entries(block: Block, line: int) -> range:
     return range(np.uint64(block.indptr[line]), np.uint64(block.indptr[line + 1]))
 
 
 @kernel
-def _add_totals(scale: float, block: Block, totals: np.ndarray) -> None:
+def _sum_genes(block: Block, scale: float, totals: np.ndarray) -> None:
     for line in range(len(block.indptr) - 1):
         for entry in _entries(block, line):
             gene = block.indices[entry] if block.by_row else np.uint32(block.start + line)
@@ -97,7 +116,7 @@ def _add_totals(scale: float, block: Block, totals: np.ndarray) -> None:
 
 
 @kernel
-def _add_depths(common: float, by_gene: np.ndarray | None, block: Block, depths: np.ndarray) -> None:
+def _count_cells(block: Block, common: float, by_gene: np.ndarray | None, depths: np.ndarray) -> None:
     data, indices = block.data, block.indices
     for line in range(len(block.indptr) - 1):
         if block.by_row:
@@ -108,29 +127,40 @@ def _add_depths(common: float, by_gene: np.ndarray | None, block: Block, depths:
         else:
             cutoff = common if by_gene is None else by_gene[block.start + line]
             for entry in _entries(block, line):
+                prefetch(data, entry + AHEAD)
+                prefetch(indices, entry + AHEAD)
                 depths[indices[entry]] += data[entry] >= cutoff
 
 
 @kernel
-def _add_detected(
+def _count_genes(
+    block: Block,
+    lines: np.ndarray,
     common: float,
     by_gene: np.ndarray | None,
     scale: float,
-    group_rows: np.ndarray,
-    stratum_rows: np.ndarray,
-    block: Block,
+    groups: np.ndarray,
+    strata: np.ndarray,
     packed: np.ndarray,
     in_strata: np.ndarray,
 ) -> None:
     data, indices = block.data, block.indices
-    for line in range(len(block.indptr) - 1):
+
+    def add(entry: int, ahead: int, group: int, stratum: int, gene: int) -> None:
+        prefetch(data, entry + ahead)
+        prefetch(indices, entry + ahead)
+        value = data[entry]
+        detected = value >= (common if by_gene is None else by_gene[gene])
+        packed[group, gene] += (np.int64(value * scale) << COUNT_BITS) + detected
+        in_strata[stratum, gene] += detected
+
+    for turn, line in enumerate(lines):
         position = np.uint32(block.start + line)
-        cell = position if block.by_row else np.uint32(0)
-        group, stratum = group_rows[cell], stratum_rows[cell]
-        for entry in _entries(block, line):
-            value, gene = data[entry], indices[entry]
-            if not block.by_row:
-                group, stratum, gene = group_rows[gene], stratum_rows[gene], position
-            detected = value >= (common if by_gene is None else by_gene[gene])
-            packed[group, gene] += (np.int64(value * scale) << COUNT_BITS) + detected
-            in_strata[stratum, gene] += detected
+        if block.by_row:
+            to_next = np.uint64(block.indptr[lines[min(turn + 1, len(lines) - 1)]] - block.indptr[line])
+            group, stratum = groups[position], strata[position]
+            for entry in _entries(block, line):
+                add(entry, to_next, group, stratum, indices[entry])
+        else:
+            for entry in _entries(block, line):
+                add(entry, AHEAD, groups[indices[entry]], strata[indices[entry]], position)

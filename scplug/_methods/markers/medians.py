@@ -12,10 +12,11 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from scplug._core.blocks import Block
 from scplug._core.jit import kernel
 from scplug._core.matrix import Matrix
+from scplug._methods.markers.prefetch import prefetch
 
 BIN_BITS = 17  # So many float32 steps span twice the rounding of `Summary.near_median`.
 N_BINS = 2**BIN_BITS
-CHUNK = 2048  # entries, which stay in the first-level cache
+CHUNK = 512  # entries, which stay in the first-level cache
 
 
 def upper_medians(matrix: Matrix, classes: np.ndarray | None = None) -> np.ndarray:
@@ -95,6 +96,8 @@ def _bin_window(bits: np.ndarray, low: int, high: int, shift: int, guess: int, c
         if guess > 0 and low <= guess <= high:
             counts[1 + ((guess - low) >> shift)] += n_guessed
         for first in range(0, CHUNK, 64):
+            for place in range(first, first + 64, 16):
+                prefetch(chunk, place + 2 * CHUNK)
             marked = np.uint64(0)  # Bit 8 * i + j is the mark of entry first + 8 * j + i.
             for word in range(8):
                 marked |= words[first // 8 + word] << np.uint64(word)

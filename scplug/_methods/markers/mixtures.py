@@ -1,23 +1,33 @@
 """Gaussian mixtures of one variable, started and stopped like those of the R package mclust."""
 
+from copy import deepcopy
+from typing import TYPE_CHECKING
+
 import numpy as np
-from sklearn.mixture import GaussianMixture
 
 from scplug._core.threads import progress
 
+if TYPE_CHECKING:
+    from sklearn.mixture import GaussianMixture
+
 TOLERANCE = 1e-5  # of the relative change in log-likelihood
 MOST_CLASSES = 20
+MOST_POINTS = 2000  # So many quantiles stand in for all values while the number of classes is chosen.
 MOST_STEPS = 100_000  # never reached: the tolerance ends a fit
+ANY_CHANGE = np.finfo(float).max  # a tolerance at which `fit` returns after one step, without a warning
 
 
 def classes_by_bic(values: np.ndarray) -> np.ndarray:
     """Classify by the mixture with unequal variances that has the best BIC. Codes run from 0, without gaps."""
-    points = values[:, None]
+    points, n_points = values[:, None], min(len(values), MOST_POINTS)
+    thinned = np.sort(points, axis=0)[(2 * np.arange(n_points) + 1) * len(values) // (2 * n_points)]
     sizes = progress(range(1, MOST_CLASSES + 1), "Grouping genes")
-    fits = [fit for n_classes in sizes if (fit := _fit(points, n_classes, shared_variance=False))]
+    fits = [fit for n_classes in sizes if (fit := _fit(thinned, n_classes, shared_variance=False))]
     if not fits:
         return np.zeros(len(values), np.int64)
-    return np.unique(min(fits, key=lambda fit: fit.bic(points)).predict(points), return_inverse=True)[1]
+    best = min(fits, key=lambda fit: fit.bic(points))
+    best = _fit(points, best.n_components, shared_variance=False) or best
+    return np.unique(best.predict(points), return_inverse=True)[1]
 
 
 def lower_component(values: np.ndarray) -> np.ndarray:
@@ -30,8 +40,10 @@ def lower_component(values: np.ndarray) -> np.ndarray:
     return np.ones(len(values), bool)
 
 
-def _fit(points: np.ndarray, n_classes: int, *, shared_variance: bool) -> GaussianMixture | None:
+def _fit(points: np.ndarray, n_classes: int, *, shared_variance: bool) -> "GaussianMixture | None":
     """Run EM from classes cut at quantiles. A fit in which a variance collapses gives None."""
+    from sklearn.mixture import GaussianMixture  # Slow to import.
+
     values = points[:, 0]
     if len(np.unique(values)) <= n_classes:
         return None
@@ -54,17 +66,27 @@ def _fit(points: np.ndarray, n_classes: int, *, shared_variance: bool) -> Gaussi
         random_state=0,
     )
     try:
-        _converge(mixture, points)
+        return _converged(mixture, points)
     except ValueError:
         return None
-    return mixture
 
 
-def _converge(mixture: GaussianMixture, points: np.ndarray) -> None:
-    """Scikit-learn's tolerance is absolute, so it is set from the likelihood, and again once that has settled."""
-    mixture.set_params(tol=np.finfo(float).max).fit(points)
-    for slack in (30, 1):
-        mixture.set_params(tol=slack * TOLERANCE * (1 / len(points) + abs(mixture.lower_bound_))).fit(points)
+def _converged(mixture: "GaussianMixture", points: np.ndarray) -> "GaussianMixture":
+    """Find the first parameters whose likelihood is within `TOLERANCE` of the one before.
+
+    Scikit-learn's tolerance is absolute and its `fit` ends one step later, so the last steps are taken singly.
+    """
+
+    def tolerance() -> float:
+        return TOLERANCE * (1 / len(points) + abs(mixture.lower_bound_))
+
+    mixture.set_params(tol=ANY_CHANGE).fit(points)
+    if mixture.n_components > 2:  # These take hundreds of steps, and most can be left to one call.
+        mixture.set_params(tol=1.5 * tolerance()).fit(points).set_params(tol=ANY_CHANGE)
+    while True:
+        before = deepcopy(mixture)
+        if not abs(mixture.fit(points).lower_bound_ - before.lower_bound_) > tolerance():
+            return before
 
 
 def _quantile_classes(values: np.ndarray, n_classes: int) -> np.ndarray:

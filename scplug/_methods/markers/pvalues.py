@@ -3,7 +3,6 @@
 from functools import partial
 
 import numpy as np
-from scipy import stats
 from scipy.special import gammaln, ndtr
 
 from scplug._core.jit import kernel
@@ -46,12 +45,17 @@ def shuffle_pvalues(
     return pvals
 
 
-def adjusted(pvals: np.ndarray, tested: np.ndarray) -> np.ndarray:
-    """Apply Benjamini and Hochberg's adjustment within each group, across the `tested` genes."""
+def adjusted(pvals: np.ndarray, n_tested: int) -> np.ndarray:
+    """Apply Benjamini and Hochberg's adjustment within each group. Genes that were not tested have p = 1.
+
+    SciPy's version spends a fifth of a whole run on a stable sort, which this does not need.
+    """
     result = np.ones_like(pvals)
     for row, raw in zip(result, pvals, strict=True):
-        row[tested] = stats.false_discovery_control(raw[tested])
-    return result
+        genes = np.flatnonzero(raw < 1)
+        genes = genes[raw[genes].argsort()[::-1]]
+        row[genes] = np.minimum.accumulate(raw[genes] * n_tested / np.arange(len(genes), 0, -1))
+    return np.minimum(result, 1, out=result)
 
 
 @kernel
