@@ -156,27 +156,26 @@ def _select(block: Block, lines: np.ndarray, renumbered: np.ndarray) -> tuple[np
     return data[: size - 1], indices[: size - 1], indptr
 
 
-def order_of(block: Block) -> Order:
-    """Check a block's indices, on which kernels rely without testing them."""
+def order_of(block: Block, tolerated: Order = Order.CANONICAL) -> Order:
+    """Check a block's indices, on which kernels rely without testing them. Nothing beats the `tolerated` order."""
     if np.any(block.indptr[1:] < block.indptr[:-1]) or block.indptr[-1] != len(block.indices):
         return Order.CORRUPT
-    if _is_canonical(block):
-        return Order.CANONICAL
+    if _is_sorted(block.indices, block.indptr, block.width):
+        return Order.CANONICAL if tolerated == Order.CANONICAL and not (block.data == 0).any() else Order.LOOSE
     if block.indices.max(initial=0) >= block.width:
         return Order.CORRUPT
     return Order.DUPLICATED if _has_duplicates(block.indices, block.indptr, block.width) else Order.LOOSE
 
 
 @kernel
-def _is_canonical(block: Block) -> bool:
-    data, indices = block.data, block.indices
-    faults = int(len(data) > 0 and data[0] == 0)
-    for entry in range(len(data) - 1):
-        faults += (data[entry + 1] == 0) + (indices[entry + 1] <= indices[entry])
-    for line in range(len(block.indptr) - 1):
-        first, stop = block.indptr[line], block.indptr[line + 1]
+def _is_sorted(indices: np.ndarray, indptr: np.ndarray, width: int) -> bool:
+    faults = 0
+    for entry in range(len(indices) - 1):
+        faults += indices[entry + 1] <= indices[entry]
+    for line in range(len(indptr) - 1):
+        first, stop = indptr[line], indptr[line + 1]
         if first < stop:
-            faults += indices[stop - 1] >= block.width
+            faults += indices[stop - 1] >= width
             faults -= first > 0 and indices[first] <= indices[first - 1]  # Indices may fall where a line begins.
     return faults == 0
 
