@@ -117,7 +117,7 @@ class SparseSource(Source):
 
     def __init__(self, data: Any) -> None:
         super().__init__(data)
-        self.orders: dict[tuple[int, int], Order] = {}
+        self.orders: dict[tuple[int, int, Order], Order] = {}
 
     @cached_property
     def tally_spans(self) -> list[tuple[int, int]]:
@@ -129,9 +129,9 @@ class SparseSource(Source):
     def read(self, first: int, stop: int, tolerated: Order) -> Block:
         """Read lines in the stored orientation, checking them only the first time."""
         block = blocks.from_compressed(self.data, first, stop, first)
-        if (first, stop) not in self.orders:
-            self.orders[first, stop] = blocks.order_of(block)
-        return _tidied(block, self.orders[first, stop], tolerated)
+        if (first, stop, tolerated) not in self.orders:
+            self.orders[first, stop, tolerated] = blocks.order_of(block, tolerated)
+        return _tidied(block, self.orders[first, stop, tolerated], tolerated)
 
     @cached_property
     def all_columns(self) -> Block:
@@ -198,7 +198,7 @@ def _as_block(chunk: Any, start: int, tolerated: Order) -> Block:
     if not sparse.issparse(chunk):
         return blocks.from_dense(np.asarray(chunk), start)
     block = blocks.from_compressed(chunk, 0, len(chunk.indptr) - 1, start)
-    return _tidied(block, blocks.order_of(block), tolerated)
+    return _tidied(block, blocks.order_of(block, tolerated), tolerated)
 
 
 def _tidied(block: Block, order: Order, tolerated: Order) -> Block:

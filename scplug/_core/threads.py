@@ -1,7 +1,7 @@
 """The thread pool and the progress bar."""
 
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -19,15 +19,16 @@ def progress(items: Iterable[Item], description: str, total: int | None = None) 
 
 
 def thread_map(
-    work: Callable[[Item], Result], items: Collection[Item], *, n_jobs: int, description: str
+    work: Callable[[Item], Result], items: Iterable[Item], *, n_jobs: int, description: str, total: int | None = None
 ) -> Iterator[Result]:
     """Yield ``work(item)`` in the order of `items`, computed on `n_jobs` threads.
 
-    Only a few results wait at a time. After Ctrl-C or an error, running items finish and no other starts,
+    Only a few items are drawn ahead. After Ctrl-C or an error, running items finish and no other starts,
     so one item should take well under a second.
     """
-    results = map(work, items) if min(n_jobs, len(items)) <= 1 else _pooled(work, items, n_jobs)
-    yield from progress(results, description, len(items))
+    total = len(items) if isinstance(items, Sized) else total
+    results = map(work, items) if n_jobs == 1 or total == 1 else _pooled(work, items, n_jobs)
+    yield from progress(results, description, total)
 
 
 def _pooled(work: Callable[[Item], Result], items: Iterable[Item], n_jobs: int) -> Iterator[Result]:

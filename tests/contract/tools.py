@@ -50,7 +50,7 @@ class Tool:
         return adata if returned is None else returned
 
 
-def _tool(module, name, method, *arguments, **fixed):
+def _tool(module, name, method, /, *arguments, **fixed):
     return Tool(name, method, lambda adata, **options: getattr(module, name)(adata, *arguments, **fixed | options))
 
 
