@@ -79,6 +79,14 @@ class SortedGenes:
             raise ValueError("`genes` is empty. Name at least one gene, or leave it out.")
         return pd.unique(positions)
 
+    def top(self, n_genes: int) -> np.ndarray:
+        """Find the positions of each group's best genes, group after group, naming none twice."""
+        best = ranking(self.scores)[:, : check_count("n_genes", n_genes)]
+        positions = pd.unique(best[np.take_along_axis(self.scores, best, axis=1) > 0])
+        if not len(positions):
+            raise ValueError("No gene is detected in these groups. Run `scplug.tl.sort_genes` with a lower `binarize`.")
+        return positions
+
     def reported(self, table: np.ndarray) -> np.ndarray:
         """Keep the reported groups' rows of a table of all groups."""
         rows = self.entry["reported"]

@@ -25,12 +25,12 @@ def upper_medians(matrix: Matrix, classes: np.ndarray | None = None) -> np.ndarr
     Of two middle entries this is the upper one: the same entries reach it as reach the average of the two.
     """
     integer = np.dtype(f"i{matrix.dtype.itemsize}")
-    everything = np.zeros(1 if classes is None else classes.max() + 1, np.int64), 8 * integer.itemsize - 1 - BIN_BITS
+    everything = np.ones(1 if classes is None else classes.max() + 1, np.int64), 8 * integer.itemsize - 1 - BIN_BITS
     guess = matrix.dtype.type(matrix.summary.near_median).view(integer)
     lows, shift = everything
     if classes is None:
         shift = np.finfo(matrix.dtype).nmant - np.finfo(np.float32).nmant
-        lows = np.array([max(int(guess) - (N_BINS // 4 << shift), 0)])
+        lows = np.array([max(int(guess) - (N_BINS // 4 << shift), 1)])
     while True:
         add = partial(_add_bins, lows, shift, guess, classes)
         (counts,) = matrix.tally(add, partial(_no_counts, len(lows)), "Finding the median")
@@ -88,12 +88,12 @@ def _bin_window(bits: np.ndarray, low: int, high: int, shift: int, guess: int, c
             n_below = np.int32(n_below + ((value > 0) & (value < low)))
             n_above = np.int32(n_above + (value > high))
             n_guessed = np.int32(n_guessed + (value == guess))
-            marks[place] = (value > 0) & (value >= low) & (value <= high) & (value != guess)
+            marks[place] = (value >= low) & (value <= high) & (value != guess)
         for place in range(len(chunk), CHUNK):
             marks[place] = 0
         counts[0] += n_below
         counts[-1] += n_above
-        if guess > 0 and low <= guess <= high:
+        if low <= guess <= high:
             counts[1 + ((guess - low) >> shift)] += n_guessed
         for first in range(0, CHUNK, 64):
             for place in range(first, first + 64, 16):
