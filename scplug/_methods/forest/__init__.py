@@ -1,0 +1,1 @@
+"""Tree ensembles on quantised inputs. They keep no trees, only what each input gained."""

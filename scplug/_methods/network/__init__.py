@@ -1,0 +1,1 @@
+"""Regulatory networks from steady states, time courses, knock-outs and priors."""
