@@ -1,0 +1,1 @@
+"""Rare cells: small, well-separated populations, and the published random-partition score."""

@@ -1,0 +1,33 @@
+"""Preprocessing that both methods share."""
+
+import numpy as np
+
+from scplug._core.matrix import Matrix
+
+N_BINS = 20
+LOGGED_BOUND = 64  # no logarithm of a count comes near it
+
+
+def holds_counts(matrix: Matrix) -> bool:
+    """Tell whether the values have yet to be logged. Estimated or normalised counts need not be whole."""
+    return matrix.summary.counts or matrix.summary.bound > LOGGED_BOUND
+
+
+def variable_genes(means: np.ndarray, variances: np.ndarray, eligible: np.ndarray, n_genes: int) -> np.ndarray:
+    """Mark the `n_genes` eligible genes with the highest normalised Fano factor.
+
+    A gene's variance over its mean is compared with the median and the median absolute deviation of that ratio
+    among genes of similar mean.
+    """
+    genes = np.flatnonzero(eligible & (means > 0))
+    if len(genes) > n_genes:
+        genes = genes[np.argsort(means[genes], kind="stable")]
+        bins = np.array_split(variances[genes] / means[genes], min(N_BINS, len(genes)))
+        dispersions = np.concatenate([_standardised(fano) for fano in bins])
+        genes = genes[np.argsort(-dispersions, kind="stable")[:n_genes]]
+    return np.isin(np.arange(len(means)), genes)
+
+
+def _standardised(values: np.ndarray) -> np.ndarray:
+    deviations = values - np.median(values)
+    return deviations / (np.median(np.abs(deviations)) or 1)

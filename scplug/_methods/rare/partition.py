@@ -1,0 +1,103 @@
+"""Ma's random-partition method: cells that keep landing in small groups are rare."""
+
+from functools import partial
+
+import numpy as np
+
+from scplug._core.blocks import Block
+from scplug._core.jit import kernel
+from scplug._core.matrix import Matrix
+from scplug._core.seeds import generator
+from scplug._methods.rare.genes import holds_counts, variable_genes
+from scplug._methods.rare.neighbours import have_flagged_neighbours
+from scplug._methods.rare.result import RareCells
+from scplug._methods.rare.space import Components, random_cells
+
+# The paper's settings.
+MIN_COUNT, MIN_CELLS_WITH_COUNT = 2, 3
+N_GENES = 1000
+N_ROUNDS = 100
+GENES_PER_ROUND = 50
+N_COMPONENTS = 20
+WHISKER = 1.5
+
+PCA_CELLS = 5000  # enough to estimate that many components
+
+
+def find_outliers(matrix: Matrix, *, strictness: float, seed: int) -> RareCells:
+    """Score the cells of counts or log-normalised data, and flag those that stand out along with their neighbours."""
+    matrix = _preprocess(matrix)
+    ranges = np.array(list(matrix.map(_value_range, "Finding the range")))
+    thresholds, turns = draw_rounds(matrix.shape[1], ranges[:, 0].min(), ranges[:, 1].max(), seed)
+    sample = matrix.subset(rows=random_cells(matrix.shape[0], PCA_CELLS, seed)).to_csr().astype(np.float32)
+    components = Components.fit(sample, np.ones(matrix.shape[1], np.float32), N_COMPONENTS, seed)
+
+    work = partial(_groups_and_points, thresholds, turns, components)
+    groups, points = map(np.concatenate, zip(*matrix.map(work, "Partitioning cells"), strict=True))
+    scores = rarity(groups)
+    cutoff = upper_fence(scores, WHISKER * strictness)
+    rare = have_flagged_neighbours(points, scores >= cutoff, matrix.n_jobs)
+    return RareCells(np.where(rare, 0, -1), scores, np.array([np.median(scores[rare])] if rare.any() else []), cutoff)
+
+
+def _preprocess(matrix: Matrix) -> Matrix:
+    if holds_counts(matrix):
+        expressed = sum(matrix.map(_cells_with_count, "Filtering genes")) >= MIN_CELLS_WITH_COUNT
+        # Presence-absence data has no gene that passes.
+        matrix = (matrix.subset(columns=expressed) if np.any(expressed) else matrix).log_normalised()
+    genes = variable_genes(*matrix.column_moments(), np.ones(matrix.shape[1], bool), N_GENES)
+    return matrix.subset(columns=genes)
+
+
+def _cells_with_count(block: Block) -> np.ndarray:
+    return np.bincount(block.indices[block.data >= MIN_COUNT], minlength=block.width)
+
+
+def _value_range(block: Block) -> tuple[float, float]:
+    has_zeros = len(block.data) < (len(block.indptr) - 1) * block.width
+    return 0 if has_zeros else float(block.data.min(initial=np.inf)), float(block.data.max(initial=0))
+
+
+def draw_rounds(n_genes: int, lowest: float, highest: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Draw each gene's threshold and turn in each round (genes × rounds). Unused genes come after the last turn."""
+    random = generator(seed, "rounds")
+    order = random.permuted(np.tile(np.arange(n_genes)[:, None], N_ROUNDS), axis=0)
+    thresholds = random.uniform(lowest, highest, order.shape)
+    return thresholds.astype(np.float32), np.minimum(order, GENES_PER_ROUND).astype(np.uint8)
+
+
+def _groups_and_points(
+    thresholds: np.ndarray, turns: np.ndarray, components: Components, block: Block
+) -> tuple[np.ndarray, np.ndarray]:
+    cells = block.to_scipy().astype(np.float32)
+    return first_turns(block, thresholds, turns), components(cells)
+
+
+@kernel
+def first_turns(block: Block, thresholds: np.ndarray, turns: np.ndarray) -> np.ndarray:
+    """Find each cell's group in each round: the first turn whose gene reaches its threshold."""
+    last = np.uint8(GENES_PER_ROUND)
+    groups = np.full((len(block.indptr) - 1, turns.shape[1]), last, np.uint8)
+    for cell in range(len(groups)):
+        own = groups[cell]
+        for entry in range(block.indptr[cell], block.indptr[cell + 1]):
+            value, gene = np.float32(block.data[entry]), block.indices[entry]
+            gene_thresholds, gene_turns = thresholds[gene], turns[gene]
+            for round_ in range(len(own)):
+                turn = gene_turns[round_]
+                own[round_] = min(own[round_], turn if value >= gene_thresholds[round_] else last)
+    return groups
+
+
+def rarity(groups: np.ndarray) -> np.ndarray:
+    """Sum −2 ln(share of the cells that are in a cell's group) over the rounds, the columns of `groups`."""
+    scores = np.zeros(len(groups))
+    for group in np.ascontiguousarray(groups.T):
+        scores -= 2 * np.log(np.maximum(np.bincount(group), 1) / len(group))[group]
+    return scores
+
+
+def upper_fence(scores: np.ndarray, whisker: float) -> float:
+    """Find the score `whisker` interquartile ranges above the upper quartile; none reaches it if there is no spread."""
+    lower, upper = np.quantile(scores, [0.25, 0.75])
+    return float(upper + whisker * (upper - lower)) if upper > lower else np.inf
