@@ -57,7 +57,7 @@ def extended_obs(
 def _unique_names(real: pd.Index, n_new: int) -> pd.Index:
     if not real.is_unique:
         info("Cell names that occur more than once get a suffix, so that every parent can be found")
-    names = pd.Index([*map(str, real), *map("cmot-{}".format, range(n_new))], name=real.name)
+    names = pd.Index([*real.astype(str).tolist(), *map("cmot-{}".format, range(n_new))], name=real.name)
     return make_index_unique(names, join="_")
 
 

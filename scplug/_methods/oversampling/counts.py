@@ -1,123 +1,109 @@
-"""New counts by Poisson sampling, and the normalised matrices that follow from them."""
+"""New counts, and the normalised matrices that follow from them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
 
-from scplug._core.blocks import Block
 from scplug._core.jit import inline, kernel
+from scplug._core.matrix import Matrix
+from scplug._core.seeds import generator
 from scplug._methods.oversampling.clusters import Clusters
+from scplug._methods.oversampling.links import Link
+from scplug._methods.oversampling.mosaic import BLEND, choose_sources, make_tape, mix_rows
 from scplug._methods.oversampling.stack import as_block, as_csr
 
-# Each new cell takes a share of its rates, uniform in this range, from its parent. Sampling a cell again loses
-# genes and the profile adds some; in this range the two about cancel.
-PARENT_SHARE = 0.4, 1.0
+# A resampled cell takes a share of its rates, uniform in this range, from its parent. Sampling a cell again
+# loses genes and its relatives add some; for UMI counts the two about cancel.
+PARENT_SHARE = 0.2, 1.0
+MAX_DISTORTION = 0.15  # of variance and of the number of non-zeros
+N_TRIAL_CELLS, TRIAL_ENTRIES = 400, 2**22
 MAX_RATE = 2.0**62  # numpy's Poisson sampler returns an int64
 MAX_STEPPED_RATE = 4.0  # above it, a call to that sampler is faster than counting arrivals
-LINK_TOLERANCE = 2e-3  # float16 passes
-LINK_ENTRIES = 2**19  # compared at a time
-
-
-@dataclass(frozen=True)
-class Link:
-    """A matrix that is counts times a factor per cell, perhaps followed by log1p."""
-
-    scale: np.ndarray
-    logged: bool
-
-    def apply(self, counts: sparse.csr_array, cells: np.ndarray | slice) -> sparse.csr_array:
-        """Normalise `counts` as the real `cells` were."""
-        values = np.repeat(self.scale[cells], np.diff(counts.indptr)) * counts.data
-        values = np.log1p(values, out=values) if self.logged else values
-        return sparse.csr_array((values, counts.indices, counts.indptr), shape=counts.shape)
-
-
-def find_link(counts: sparse.csr_array, other: sparse.csr_array) -> Link | None:
-    """Find how `other` was made from `counts`, if by normalising. Both are canonical."""
-    if not (np.array_equal(counts.indptr, other.indptr) and np.array_equal(counts.indices, other.indices)):
-        return None
-    filled = np.diff(counts.indptr) > 0
-    firsts = counts.indptr[:-1][filled]
-    step = max(LINK_ENTRIES * counts.shape[0] // max(counts.nnz, 1), 1)
-    spans = [slice(first, first + step) for first in range(0, counts.shape[0], step)]
-    for logged in (False, True):
-        link, values = Link(np.ones(counts.shape[0]), logged), other.data[firsts].astype(np.float64)
-        with np.errstate(all="ignore"):  # Values that were never logged may overflow, and then do not match.
-            link.scale[filled] = (np.expm1(values) if logged else values) / counts.data[firsts]
-            if all(_close(link.apply(counts[span], span).data, other[span].data) for span in spans):
-                return link
-    return None
-
-
-def _close(expected: np.ndarray, found: np.ndarray) -> bool:
-    return bool(np.all(np.abs(expected - found) <= LINK_TOLERANCE * np.abs(found)))
 
 
 class CountDraw:
-    """Poisson counts around a blend of the parent and its sub-cluster's profile at the parent's library size."""
+    """Counts at the parent's library size, from the parent and its relatives, in one of two ways.
 
-    def __init__(self, counts: sparse.csr_array, links: Sequence[Link], clusters: Clusters, ceiling: float) -> None:
-        self.counts, self.links, self.labels, self.ceiling = as_block(counts), links, clusters.labels, ceiling
-        means = clusters.means(counts).sorted_indices()
-        self.profiles = as_block(means)
-        sizes = counts @ np.ones(counts.shape[1])
-        self.depths = np.divide(sizes, means.sum(axis=1)[self.labels], out=np.zeros_like(sizes), where=sizes > 0)
+    A *resampled* cell is Poisson around their blend. Its fresh sampling noise teaches a classifier most, but is
+    unlike that of deep or barely varying counts. A mosaic of them, rounded at random, is realistic at any depth.
+    As many cells are resampled as the data allow; the first link's values are those that must stay realistic.
+    """
+
+    def __init__(
+        self, counts: sparse.csr_array, links: Sequence[Link], clusters: Clusters, ceiling: float, seed: int
+    ) -> None:
+        self.counts, self.links, self.clusters, self.ceiling = as_block(counts), links, clusters, ceiling
+        self.tape = make_tape(counts.shape[1], seed)
+        self.sizes = Matrix.of(counts).row_sums()
+        # Squared, so that the worse resampling suits the data, the less distortion is left in all.
+        distortion = self._distortion(counts, generator(seed, "trial"))
+        self.share_resampled = (MAX_DISTORTION / max(distortion, MAX_DISTORTION)) ** 2
 
     def __call__(self, parents: np.ndarray, rng: np.random.Generator) -> list[sparse.csr_array]:
         """Draw one cell per parent, in every linked matrix."""
-        shares, labels = rng.uniform(*PARENT_SHARE, len(parents)), self.labels[parents]
-        weights = shares, (1 - shares) * self.depths[parents]
-        counts = as_csr(*draw_poisson(self.counts, parents, self.profiles, labels, *weights, rng), self.counts.width)
-        np.minimum(counts.data, self.ceiling, out=counts.data)
+        counts = self._draw(parents, rng.random(len(parents)) < self.share_resampled, rng)
         return [link.apply(counts, parents) for link in self.links]
+
+    def _draw(self, parents: np.ndarray, resampled: np.ndarray, rng: np.random.Generator) -> sparse.csr_array:
+        sources, starts = choose_sources(parents, self.clusters, rng)
+        sizes, own = np.maximum(self.sizes[sources], 1), rng.uniform(*PARENT_SHARE, (len(parents), 1))
+        shares = np.c_[own, (1 - own) * sizes[:, 1:] / sizes[:, 1:].sum(axis=1, keepdims=True)]
+        weights = np.where(resampled[:, None], shares, 1) * self.sizes[parents, None] / sizes
+        width = self.counts.width
+        rates = mix_rows(self.counts, np.arange(width), sources, weights, self.tape, np.where(resampled, BLEND, starts))
+        counts = as_csr(*draw_counts(*rates, resampled, rng), width)
+        np.minimum(counts.data, self.ceiling, out=counts.data)
+        return counts
+
+    def _distortion(self, counts: sparse.csr_array, rng: np.random.Generator) -> float:
+        """Find by what share resampling every cell would change the variance or the non-zeros, whichever is more."""
+        labels = self.clusters.labels
+        chances = np.where(self.clusters.sizes[labels] > 1, 1 / self.clusters.sizes[labels], 0)
+        if not chances.any():
+            return 0
+        n_cells = min(N_TRIAL_CELLS, max(TRIAL_ENTRIES // counts.shape[1], 1))
+        parents = rng.choice(len(labels), n_cells, p=chances / chances.sum())
+        others = self.clusters.relatives(parents, 1, rng)[:, 0]
+        logged = replace(self.links[0], logged=True).apply
+        new = logged(self._draw(parents, np.ones(n_cells, bool), rng), parents)
+        real, other = logged(counts[parents], parents), logged(counts[others], others)
+        # The mean squared distance between independent cells is the sum of their variances.
+        new_to_real, real_to_real = (np.square((rows - other).data).sum() for rows in (new, real))
+        if real_to_real == 0:
+            return 0
+        return max(abs(2 * new_to_real / real_to_real - 2), abs(new.nnz / max(real.nnz, 1) - 1))
 
 
 @kernel
-def draw_poisson(
-    cells: Block,
-    parents: np.ndarray,
-    profiles: Block,
-    labels: np.ndarray,
-    parent_weights: np.ndarray,
-    profile_weights: np.ndarray,
-    rng: np.random.Generator,
+def draw_counts(
+    rates: np.ndarray, indices: np.ndarray, indptr: np.ndarray, resampled: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Draw rows of Poisson(weight × parent + weight × profile). A profile must have all genes of its cells.
+    """Overwrite sparse rates with counts of those means: Poisson in `resampled` rows, else rounded at random.
 
-    The genes' rates are laid end to end under one Poisson process, so that only genes with a count cost a draw.
+    The rates are laid end to end under one Poisson process, so that only genes with a count cost a draw.
     """
-    capacity = 0
-    for label in labels:
-        capacity += profiles.indptr[label + 1] - profiles.indptr[label]
-    data, indices = np.empty(capacity), np.empty(capacity, np.int32)
-    indptr = np.zeros(len(parents) + 1, np.int32)
-    inherited = np.zeros(cells.width)
-    filled, wait = 0, rng.standard_exponential()
-    for row, parent in enumerate(parents):
-        for entry in range(cells.indptr[parent], cells.indptr[parent + 1]):
-            inherited[cells.indices[entry]] = parent_weights[row] * cells.data[entry]
-        weight, label = profile_weights[row], labels[row]
-        for position in range(np.uint64(profiles.indptr[label]), np.uint64(profiles.indptr[label + 1])):
-            gene = profiles.indices[position]
-            wait -= inherited[gene] + weight * profiles.data[position]
-            inherited[gene] = 0
-            if wait < 0:
-                data[filled], wait = _arrivals(-wait, rng)
-                indices[filled] = gene
-                filled += 1
-        indptr[row + 1] = filled
-    return data[:filled], indices[:filled], indptr
+    first, filled, wait = 0, 0, rng.standard_exponential()
+    for row in range(len(resampled)):
+        for entry in range(first, indptr[row + 1]):
+            if resampled[row]:
+                count, wait = _arrivals(rates[entry], wait, rng)
+            else:
+                count = np.floor(rates[entry] + rng.random())
+            rates[filled], indices[filled] = count, indices[entry]
+            filled += count > 0
+        first, indptr[row + 1] = indptr[row + 1], filled
+    return rates[:filled], indices[:filled], indptr
 
 
 @inline
-def _arrivals(remaining: float, rng: np.random.Generator) -> tuple[float, float]:
-    """Count an arrival and those in the `remaining` time; also return the wait from then until the next."""
-    count, wait = 1.0, rng.standard_exponential()
-    if remaining > MAX_STEPPED_RATE:
-        return count + rng.poisson(min(remaining, MAX_RATE)), wait
-    while wait < remaining:
+def _arrivals(span: float, wait: float, rng: np.random.Generator) -> tuple[float, float]:
+    """Count the arrivals in a `span` of time, given the `wait` for the first. Also return the wait that is left."""
+    if span > MAX_STEPPED_RATE:
+        return float(rng.poisson(min(span, MAX_RATE))), wait
+    count = 0.0
+    while wait < span:
         count += 1
         wait += rng.standard_exponential()
-    return count, wait - remaining
+    return count, wait - span

@@ -13,15 +13,16 @@ from scplug._core.seeds import generator
 from scplug._core.threads import thread_map
 from scplug._methods.oversampling.centers import CenterDraw
 from scplug._methods.oversampling.clusters import Clusters, Rows, find_clusters
-from scplug._methods.oversampling.counts import CountDraw, find_link
+from scplug._methods.oversampling.counts import CountDraw
 from scplug._methods.oversampling.families import Families
+from scplug._methods.oversampling.links import find_link
 from scplug._methods.oversampling.mosaic import MosaicDraw
 from scplug._methods.oversampling.scores import ScoreDraw, is_continuous
 from scplug._methods.oversampling.stack import DenseStack, SparseStack, limits, require_room, stack_bytes
 
 Draw: TypeAlias = Callable[[np.ndarray, np.random.Generator], Sequence[Rows]]
 
-DRAW_ENTRIES = 2**21  # drawn at a time, zeros included
+DRAW_ENTRIES = 2**20  # drawn at a time, zeros included
 N_TRIAL_CELLS = 100  # drawn to foresee the output's size
 
 
@@ -37,7 +38,7 @@ class Granularity(NamedTuple):
 
 
 # A sparse profile needs many cells to be more than noise; scores need small steps to stay inside their class.
-COARSE, FINE = Granularity(50, 4), Granularity(10, 128)
+COARSE, FINE = Granularity(50, 4), Granularity(5, 128)
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ def oversample(
         whole = [layer.matrix.summary.whole for layer in layers.values()]
         draw: Draw = CenterDraw(list(pools.values()), whole, clusters)
     else:
-        kind, names, clusters, draw = _realistic_draw(layers, pools, counts, split)
+        kind, names, clusters, draw = _realistic_draw(layers, pools, counts, split, seed)
     del pools
     matrices = _run(draw, [layers[name] for name in names], families.parents, seed)
     return Oversampled(dict(zip(names, matrices, strict=True)), kind, clusters)
@@ -101,6 +102,7 @@ def _realistic_draw(
     pools: Mapping[str, sparse.csr_array],
     counts: str | None,
     split: Callable[[Rows, Granularity], Clusters],
+    seed: int,
 ) -> tuple[str, list[str], Clusters, Draw]:
     """Return the draw's name, the layers that it serves, its sub-clusters and the draw itself."""
     guide = next(iter(layers))
@@ -116,10 +118,10 @@ def _realistic_draw(
         alike = [name for name, layer in layers.items() if np.array_equal(layer.genes, layers[counts].genes)]
         links = {name: link for name in alike if (link := find_link(pools[counts], pools[name]))}
         if links.keys() >= set(required):
-            draw = CountDraw(pools[counts], list(links.values()), clusters, limits(layers[counts].dtype)[1])
+            draw = CountDraw(pools[counts], list(links.values()), clusters, limits(layers[counts].dtype)[1], seed)
             return "counts", list(links), clusters, draw
     genes = [layer.genes for layer in layers.values()]
-    return "mosaic", list(layers), clusters, MosaicDraw(list(pools.values()), genes, clusters)
+    return "mosaic", list(layers), clusters, MosaicDraw(list(pools.values()), genes, clusters, seed)
 
 
 def _run(draw: Draw, layers: Sequence[Layer], parents: np.ndarray, seed: int) -> list[Rows]:

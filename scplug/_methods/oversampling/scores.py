@@ -11,8 +11,8 @@ from scplug._methods.oversampling.clusters import Clusters
 MAX_SHARE_AT_FLOOR = 0.1
 # Points drawn a little towards their sub-cluster's centre stray less into other classes. They may lose this
 # share of their family's variance, and keep at least that share of their sub-cluster's.
-VARIANCE_LOST, MIN_VARIANCE_KEPT = 0.08, 0.3
-NOISE_SHARE = 0.15  # of the variance kept; the rest is the parent's own residual
+VARIANCE_LOST, MIN_VARIANCE_KEPT = 0.12, 0.2
+NOISE_SHARE = 0.1  # of the variance kept; the rest is the parent's own residual
 N_RELATIVES = 4
 
 
