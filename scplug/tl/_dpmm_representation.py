@@ -13,6 +13,7 @@ from scplug._core.memory import require_memory
 from scplug._core.seeds import sklearn_seed
 from scplug._core.settings import info
 
+PCA_KEYS = ("X_pca", "pca")  # The second is what scanpy 2 writes.
 DEFAULT_N_PCS = 20
 MAX_X_COLUMNS = 50  # A wider `X` holds genes, as scanpy too assumes.
 MAX_COLUMNS = 100  # A full covariance matrix costs the square of this for each cell and component.
@@ -24,7 +25,7 @@ def choose_representation(adata: AnnData, use_rep: str | None) -> str:
     if use_rep is None:
         use_rep = adata.uns.get("neighbors", {}).get("params", {}).get("use_rep")
     if use_rep is None:
-        return "X_pca" if "X_pca" in adata.obsm else "X"
+        return next((key for key in PCA_KEYS if key in adata.obsm), "X")
     return use_rep
 
 

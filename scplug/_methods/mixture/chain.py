@@ -101,7 +101,7 @@ def without_gaps(labels: np.ndarray) -> np.ndarray:
 def starting_groups(points: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Make rough k-means groups, and return them with the variance within them along each axis."""
     centres, nearest = [], np.full(len(points), 1.0)
-    for group in range(min(int(np.sqrt(len(points))), N_STARTING_GROUPS)):  # k-means++
+    for group in range(min(int(np.sqrt(len(points))), 3 * points.shape[1], N_STARTING_GROUPS)):  # k-means++
         centres.append(points[rng.choice(len(points), p=nearest / nearest.sum())])
         distances = np.square(points - centres[-1]).sum(axis=1)
         nearest = np.minimum(nearest, distances) if group else distances

@@ -9,7 +9,7 @@ from scplug._core.threads import thread_map
 from scplug._methods.mixture import consensus, model, moves
 from scplug._methods.mixture.chain import Draw, Settings, Traces, run_chains
 from scplug._methods.mixture.coordinates import distinct_rows, standardise
-from scplug._methods.mixture.joining import Joiner, nearest_neighbours
+from scplug._methods.mixture.joining import Joiner, intersect, nearest_neighbours
 
 KEPT_AFTER = (0.75, 1.0)  # shares of a chain's sweeps after which a draw is kept
 MISFIT_SHARE = 0.1  # of a sample's size, added to it from the cells that a pilot run explains worst
@@ -55,7 +55,8 @@ def fit_mixture(
         owners, clusterings = [np.arange(draw.labels.max() + 1) for draw in draws], [draw.labels for draw in draws]
     else:
         joiner = Joiner(predictor.cells, weights, nearest_neighbours(standard[fitted], n_jobs), prior, resolution)
-        owners = list(thread_map(joiner.join, draws, n_jobs=n_jobs, description="Joining components"))
+        regrouped = list(thread_map(joiner.regroup, draws, n_jobs=n_jobs, description="Joining components"))
+        draws, owners = [draw for draw, _ in regrouped], [owner for _, owner in regrouped]
         clusterings = [joiner.smooth(owner[draw.labels]) for owner, draw in zip(owners, draws, strict=True)]
     best, per_chain = consensus.medoid(clusterings), len(by_chain[0])
     extended = [predictor.extend(*pair) for pair in zip(draws, clusterings, strict=True)]
@@ -118,10 +119,10 @@ class Predictor:
 
     def extend(self, draw: Draw, clusters: np.ndarray) -> np.ndarray:
         """Extend the fitted cells' `clusters` to all points, through the pieces into which they cut the components."""
-        pieces, labels = np.unique(clusters * moves.MAX_COMPONENTS + draw.labels, return_inverse=True)
+        labels, owners = intersect(draw.labels, clusters)
         extended = np.empty(len(self.points), np.int16)
         extended[self.fitted] = clusters
-        extended[self.others] = pieces[self.predict(Draw(labels, draw.scale), self.others)[0]] // moves.MAX_COMPONENTS
+        extended[self.others] = owners[self.predict(Draw(labels, draw.scale), self.others)[0]]
         return extended
 
     def nest(self, draw: Draw, owners: np.ndarray, clusters: np.ndarray) -> np.ndarray:

@@ -18,6 +18,9 @@ CELLS_PER_QUERY = 500
 # cross any cut; the second does so in many, where some direction shows a shallow dip.
 MAX_SADDLE = 0.85
 MAX_LEAK = 0.08
+# Dividing a component goes against the model's evidence, so it takes few crossing links and a more certain dip.
+MAX_CROSSING = 0.1
+ERRORS_TO_KEEP, ERRORS_TO_DIVIDE = 1, 3
 
 # The density is estimated at STEPS + 1 points from one group's median to the other's, a fifth of the way to each side.
 STEPS, REACH = 40, 8
@@ -38,10 +41,26 @@ def contingency(first: np.ndarray, second: np.ndarray, shape: tuple[int, int] | 
     return np.bincount((first * n_columns + second).ravel(), minlength=n_rows * n_columns).reshape(n_rows, n_columns)
 
 
-def saddle_ratio(positions: np.ndarray, in_second: np.ndarray, weights: np.ndarray) -> float:
+def intersect(components: np.ndarray, clusters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Cut components along the borders of clusters. Return the cells' new labels, and each label's cluster."""
+    n_components = components.max() + 1
+    pieces, labels = np.unique(clusters * n_components + components, return_inverse=True)
+    return labels, pieces // n_components
+
+
+def bisect(points: np.ndarray) -> np.ndarray:
+    """Mark one side of the best two-means cut along the first principal axis."""
+    centred = points - points.mean(axis=0)
+    positions = centred @ np.linalg.eigh(centred.T @ centred).eigenvectors[:, -1]
+    ordered, below = np.sort(positions), np.arange(1, len(points))
+    between = ordered.cumsum()[:-1] ** 2 / (below * below[::-1])
+    return positions > ordered[between.argmax()]
+
+
+def saddle_ratio(positions: np.ndarray, in_second: np.ndarray, weights: np.ndarray, n_errors: float) -> float:
     """Compare the lowest density between two groups on a line with the lower of the peaks on either side.
 
-    The low count is raised by its standard error, so that a gap among a handful of cells means little.
+    The low count is raised by `n_errors` standard errors, so that a gap among a handful of cells means little.
     """
     start, stop = np.median(positions[~in_second]), np.median(positions[in_second])
     if stop <= start:
@@ -53,7 +72,7 @@ def saddle_ratio(positions: np.ndarray, in_second: np.ndarray, weights: np.ndarr
     )
     peaks = np.minimum(np.maximum.accumulate(density), np.maximum.accumulate(density[::-1])[::-1])
     with np.errstate(divide="ignore"):
-        return np.min((np.sqrt(density) + 0.5) ** 2 / peaks)
+        return np.min((np.sqrt(density) + n_errors / 2) ** 2 / peaks)
 
 
 @dataclass(frozen=True)
@@ -66,32 +85,67 @@ class Joiner:
     prior: model.Prior
     resolution: float
 
+    def regroup(self, draw: Draw) -> tuple[Draw, np.ndarray]:
+        """Divide and join a draw's components. Return those that result, and the cluster of each."""
+        pieces = self.divide(draw)
+        clusters = self.join(Draw(pieces, draw.scale))[pieces]
+        labels, owners = intersect(draw.labels, clusters)  # Pieces that were joined again are one component.
+        return Draw(labels, draw.scale), owners
+
+    def divide(self, draw: Draw) -> np.ndarray:
+        """Halve components as long as a clear gap runs through them.
+
+        A full covariance matrix is so costly that the posterior stretches one Gaussian over two small or close types.
+        """
+        labels = draw.labels.copy()
+        n_links = self.neighbours.shape[1]
+        degrees = n_links + np.bincount(self.neighbours.ravel(), minlength=len(labels))
+        pending = list(range(labels.max() + 1))
+        while pending:
+            members = np.flatnonzero(labels == (label := pending.pop()))
+            if len(members) <= 2 * n_links:
+                continue
+            upper = bisect(self.cells[members, 1:])
+            sides = np.full(len(labels), 2)
+            sides[members] = upper
+            links = contingency(sides[members, None], sides[self.neighbours[members]], (2, 3))
+            crossing = (links[0, 1] + links[1, 0]) / np.bincount(upper, degrees[members]).min()
+            if crossing < MAX_CROSSING and self._separated(members, upper, crossing, draw.scale, ERRORS_TO_DIVIDE):
+                pending += [label, labels.max() + 1]
+                labels[members[upper]] = pending[-1]
+        return labels
+
     def join(self, draw: Draw) -> np.ndarray:
         """Find each component's cluster: join the best-linked pair that is not separated, until none is left."""
-        scatters = model.scatter_matrices(self.cells, draw.labels)
-        links = contingency(draw.labels[:, None], draw.labels[self.neighbours], (len(scatters), len(scatters)))
+        owners = np.arange(draw.labels.max() + 1)
+        links = contingency(draw.labels[:, None], draw.labels[self.neighbours], (len(owners), len(owners)))
         links = links + links.T
-        volumes, owners, untested = links.sum(axis=1), np.arange(len(links)), ~np.eye(len(links), dtype=bool)
+        volumes, untested = links.sum(axis=1), ~np.eye(len(links), dtype=bool)
         while (candidates := links * untested).any():
             crossing = candidates / np.minimum.outer(volumes, volumes)
             first, second = divmod(np.argmax(crossing * candidates / np.outer(volumes, volumes)), len(links))
             untested[first, second] = untested[second, first] = False
             groups = owners[draw.labels]
-            saddle = self._saddle(scatters[[first, second]], draw.scale, groups == first, groups == second)
-            if saddle * max(1 / MAX_SADDLE, crossing[first, second] / MAX_LEAK) >= self.resolution:
-                for totals in (scatters, volumes, links, links.T):
+            members = np.flatnonzero((groups == first) | (groups == second))
+            if not self._separated(
+                members, groups[members] == second, crossing[first, second], draw.scale, ERRORS_TO_KEEP
+            ):
+                for totals in (volumes, links, links.T):
                     totals[first] += totals[second]
                 links[second] = links[:, second] = 0
                 owners[owners == second] = first
                 untested[first] = untested[:, first] = np.arange(len(links)) != first
         return without_gaps(owners)
 
-    def _saddle(self, scatters: np.ndarray, scale: np.ndarray, first: np.ndarray, second: np.ndarray) -> float:
-        """Measure the saddle along Fisher's discriminant of two groups, given as masks."""
-        means, covariances = model.means_and_covariances(scatters, scale, self.prior)
+    def _separated(
+        self, members: np.ndarray, in_second: np.ndarray, crossing: float, scale: np.ndarray, n_errors: float
+    ) -> bool:
+        """Test two groups along Fisher's discriminant, given the share of the smaller one's links that cross."""
+        cells = self.cells[members]
+        means, covariances = model.means_and_covariances(model.scatter_matrices(cells, in_second), scale, self.prior)
         direction = np.linalg.solve(covariances.sum(axis=0), means[1] - means[0])
-        members = np.flatnonzero(first | second)
-        return saddle_ratio(self.cells[members, 1:] @ direction, second[members], self.weights[members])
+        saddle = saddle_ratio(cells[:, 1:] @ direction, in_second, self.weights[members], n_errors)
+        return saddle * max(1 / MAX_SADDLE, crossing / MAX_LEAK) < self.resolution
 
     def smooth(self, clusters: np.ndarray) -> np.ndarray:
         """Give each cell the commonest cluster around it. Broad components collect the outliers of several types."""
