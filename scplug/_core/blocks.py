@@ -8,6 +8,9 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from scipy import sparse
 
 from scplug._core.jit import kernel
+from scplug._core.processor import gather_marks, prefetch
+
+PIECE = 2**18  # dense entries, whose compressed form stays in the cache
 
 
 class Block(NamedTuple):
@@ -59,29 +62,40 @@ def _frozen(array: np.ndarray, dtype: Any) -> np.ndarray:
 
 
 def from_dense(rows: np.ndarray, start: int) -> Block:
-    """Compress dense rows."""
-    values = np.ascontiguousarray(rows, precision(rows.dtype))
-    present = values != 0
-    bits = np.zeros((len(values), -(-values.shape[1] // 64) * 8), np.uint8)
-    bits[:, : -(-values.shape[1] // 8)] = np.packbits(present, axis=1, bitorder="little")
-    words = bits.view("<u8")
-    indptr = np.r_[0, np.bitwise_count(words).sum(axis=1, dtype=np.int64).cumsum()]
-    data, indices = np.empty(indptr[-1], values.dtype), np.empty(indptr[-1], np.uint32)
-    _gather_marked(_frozen(values, values.dtype), words, data, indices)
-    return make_block(data, indices, indptr, start, values.shape[1])
+    """Compress dense rows, a few at a time."""
+    (n_rows, width), dtype = rows.shape, precision(rows.dtype)
+    step = max(PIECE // max(width, 1), 1)
+    room = np.empty(step * width, dtype), np.empty(step * width, np.uint32)
+    lengths, pieces = np.zeros(n_rows + 1, np.int64), []
+    for first in range(0, max(n_rows, 1), step):
+        filled = _compress(_frozen(rows[first : first + step], dtype), *room, lengths[first + 1 :])
+        pieces.append([array[:filled].copy() for array in room])
+    data, indices = map(np.concatenate, zip(*pieces, strict=True))
+    return make_block(data, indices, lengths.cumsum(), start, width)
 
 
 @kernel
-def _gather_marked(values: np.ndarray, words: np.ndarray, data: np.ndarray, indices: np.ndarray) -> None:
-    filled = 0
-    for row in range(words.shape[0]):
-        for position in range(words.shape[1]):
-            word = words[row, position]
-            while word:
-                column = 64 * position + np.int64(trailing_zeros(word))
-                data[filled], indices[filled] = values[row, column], column
-                filled += 1
-                word &= word - np.uint64(1)
+def _compress(values: np.ndarray, data: np.ndarray, indices: np.ndarray, lengths: np.ndarray) -> np.uint64:
+    """Read each row from memory once: vector instructions mark its non-zeros, which are then picked out."""
+    n_rows, width = values.shape
+    marks = np.zeros(-(-width // 64) * 64, np.uint8)
+    words = marks.view(np.uint64)
+    filled = np.uint64(0)
+    for row in range(n_rows):
+        line, before = values[row], filled
+        for column in range(width):
+            marks[column] = line[column] != 0
+        for first in range(np.uint64(0), np.uint64(len(marks)), np.uint64(64)):
+            for ahead in range(0, 64, 16):
+                prefetch(line, width + np.int64(first) + ahead)
+            marked = gather_marks(words, first)
+            while marked:
+                column = first + trailing_zeros(marked)
+                data[filled], indices[filled] = line[column], column
+                filled += np.uint64(1)
+                marked &= marked - np.uint64(1)
+        lengths[row] = filled - before
+    return filled
 
 
 def from_compressed(matrix: Any, first: int, stop: int, start: int) -> Block:
@@ -131,7 +145,9 @@ def select(block: Block, lines: np.ndarray | None, positions: np.ndarray | None,
     if positions is None and (lines is None or lines.all()):
         return block._replace(start=start)
     kept = np.arange(len(block.indptr) - 1) if lines is None else np.flatnonzero(lines)
-    positions = np.ones(block.width, bool) if positions is None else positions
+    if positions is None:
+        part = block.to_scipy()[kept]
+        return make_block(part.data, part.indices, part.indptr, start, block.width, block.by_row)
     renumbered = np.where(positions, positions.cumsum(dtype=np.int32) - 1, np.int32(-1))
     data, indices, indptr = _select(block, kept, renumbered)
     return make_block(data, indices, indptr, start, positions.sum(), block.by_row)

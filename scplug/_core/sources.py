@@ -17,7 +17,7 @@ from scplug._core.threads import progress, thread_map
 Result = TypeVar("Result")
 Tallies: TypeAlias = tuple[np.ndarray, ...]
 
-# Entries of a block, zeros included. `map` cuts every storage form alike; a tally's blocks stay in the cache.
+# Entries of a block, zeros included. `map` cuts every storage form alike; a tally's blocks follow the storage.
 BLOCK_ENTRIES = 2**24
 TALLY_ENTRIES = 2**19
 MAX_BLOCK_ROWS = 2**16
@@ -104,12 +104,27 @@ class Source:
 
 
 class DenseSource(Source):
-    """A numpy array."""
+    """A numpy array, which is tallied along the axis that is contiguous in memory."""
+
+    def __init__(self, data: np.ndarray) -> None:
+        super().__init__(data)
+        self.by_row = abs(data.strides[1]) <= abs(data.strides[0])
+        self.lines = data if self.by_row else data.T
 
     @property
     def tally_spans(self) -> list[tuple[int, int]]:
         """The lines of each block that `tally` reads."""
-        return _even_spans(*self.shape, 2 * TALLY_ENTRIES)
+        n_lines, width = self.lines.shape
+        return _even_spans(n_lines, width, _tally_entries(self.lines.size))
+
+    def read(self, first: int, stop: int, tolerated: Order) -> Block:
+        """Read lines in the stored orientation."""
+        return blocks.from_dense(self.lines[first:stop], first)._replace(by_row=self.by_row)
+
+    def row_reader(self, columns: np.ndarray | None) -> Callable[[int, int], Block]:
+        """Make the function that reads a span of rows, with only these `columns`, as a canonical block."""
+        kept = slice(None) if columns is None else columns
+        return lambda first, stop: blocks.from_dense(self.data[first:stop, kept], first)
 
 
 class SparseSource(Source):
@@ -123,7 +138,8 @@ class SparseSource(Source):
     def tally_spans(self) -> list[tuple[int, int]]:
         """The lines of each block that `tally` reads."""
         indptr = self.data.indptr
-        cuts = np.searchsorted(indptr, np.arange(TALLY_ENTRIES, indptr[-1], TALLY_ENTRIES))
+        entries = _tally_entries(indptr[-1])
+        cuts = np.searchsorted(indptr, np.arange(entries, indptr[-1], entries))
         return list(pairwise(np.unique(np.r_[0, cuts, len(indptr) - 1]).tolist()))
 
     def read(self, first: int, stop: int, tolerated: Order) -> Block:
@@ -187,6 +203,11 @@ def _tally_chunk(
     chunk = chunk.asformat("csr" if by_row else "csc") if sparse.issparse(chunk) else chunk
     add(_as_block(chunk, start, Order.LOOSE), *tallies)
     return tallies
+
+
+def _tally_entries(n_entries: int) -> int:
+    """Size a tally's blocks: larger ones spend less time in Python, but a copy must stay a sliver of the matrix."""
+    return min(max(int(n_entries) // 48, TALLY_ENTRIES), 8 * TALLY_ENTRIES)
 
 
 def _even_spans(n_lines: int, width: int, entries: int) -> list[tuple[int, int]]:

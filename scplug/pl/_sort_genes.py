@@ -168,7 +168,7 @@ def sort_genes_correlation(
 
 
 def _correlate(rows: np.ndarray) -> np.ndarray:
-    """A constant row correlates with no other."""
+    """Correlate the rows. A constant one correlates with no other."""
     centred = rows - rows.mean(axis=1, keepdims=True)
     lengths = np.linalg.norm(centred, axis=1, keepdims=True)
     centred /= np.where(lengths > 0, lengths, 1)

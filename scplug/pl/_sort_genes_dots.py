@@ -8,7 +8,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.lines import Line2D
 from matplotlib.transforms import ScaledTranslation, Transform
 
-from scplug.pl._style import SEQUENTIAL, Canvas, panels, plain
+from scplug.pl._style import Canvas, panels, plain
 
 PITCH = 0.19  # inches from one label to the next
 LETTER = 0.07  # inches, at the labels' size
@@ -51,7 +51,14 @@ def draw_dots(
     rows, columns = np.nonzero(fractions)
     highest = means.max(axis=0)
     shades = (means / np.where(highest > 0, highest, 1))[rows, columns]
-    style = {"cmap": f"{SEQUENTIAL}_r", "vmin": 0, "vmax": 1, "linewidths": 0, "rasterized": len(rows) > 5000}
+    style = {
+        "cmap": "Reds",
+        "vmin": 0,
+        "vmax": 1,
+        "edgecolors": "0.3",
+        "linewidths": 0.3,
+        "rasterized": len(rows) > 5000,
+    }
     dots = panel.scatter(columns, rows, s=full * fractions[rows, columns], c=shades, **style)
     panel.set(xlim=(-0.7, len(genes) - 0.3), ylim=(len(groups) - 0.3, -0.7))
     panel.set_xticks(range(len(genes)), map(plain, genes), rotation=90, size=label_size(len(genes)), style="italic")

@@ -24,7 +24,7 @@ from scplug.get._sort_genes import TOOL, SortedGenes
 from scplug.pl._sort_genes_dots import LABEL_SIZE, LETTER, PITCH, inches_from, side_bar
 from scplug.pl._style import SEQUENTIAL, Canvas, Drawn, finish, group_colors, panels, plain
 
-MOST_COLUMNS = 2000  # more than a figure has pixels for
+MOST_COLUMNS = 500  # about as many as a figure has pixels for
 MOST_GENE_LABELS = 200
 ROW = 0.125  # inches
 
@@ -58,7 +58,7 @@ def sort_genes_heatmap(
     values
         ``"expression"``, relative to each gene's highest, or ``"detection"``.
     average
-        Average up to this many neighbouring cells of a group; by default, enough to leave about 2,000 columns.
+        Average up to this many neighbouring cells of a group; by default, enough to leave about 500 columns.
     n_clusters
         Order the genes by so many k-means clusters of their rows.
     return_clusters
@@ -104,7 +104,7 @@ def sort_genes_heatmap(
     width = float(np.clip(2 * PITCH * len(widths), 5, 16))
     height = 1.2 + ROW * len(rows) if len(rows) <= MOST_GENE_LABELS else 8
     (panel,) = panels(ax, size=(width + 1.8, height + LETTER * max(map(len, labels.names))))
-    image = panel.imshow(picture[order], SEQUENTIAL, vmin=0, vmax=1, aspect="auto", interpolation_stage="data")
+    image = panel.imshow(picture[order], SEQUENTIAL, vmin=0, vmax=1, aspect="auto", interpolation="nearest")
     side_bar(panel, image, "Detected" if values == "detection" else "Relative expression")
     _mark_genes(panel, rows)
     _mark_groups(panel, widths, labels.names, group_colors(adata, result.params["groupby"], list(labels.names)), width)

@@ -9,7 +9,7 @@ from scplug._core.blocks import Block
 from scplug._core.jit import inline, kernel
 from scplug._core.matrix import Matrix
 from scplug._core.memory import require_memory
-from scplug._methods.markers.prefetch import prefetch
+from scplug._core.processor import prefetch
 from scplug._methods.markers.scores import GroupCounts
 
 # One 64-bit tally holds a count in its low bits and a sum above it, which halves the memory that a pass touches.

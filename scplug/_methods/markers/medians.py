@@ -12,11 +12,11 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from scplug._core.blocks import Block
 from scplug._core.jit import kernel
 from scplug._core.matrix import Matrix
-from scplug._methods.markers.prefetch import prefetch
+from scplug._core.processor import gather_marks, prefetch
 
 BIN_BITS = 17  # So many float32 steps span twice the rounding of `Summary.near_median`.
 N_BINS = 2**BIN_BITS
-CHUNK = 512  # entries, which stay in the first-level cache
+CHUNK = 1024  # entries, which stay in the first-level cache
 
 
 def upper_medians(matrix: Matrix, classes: np.ndarray | None = None) -> np.ndarray:
@@ -46,7 +46,7 @@ def upper_medians(matrix: Matrix, classes: np.ndarray | None = None) -> np.ndarr
 
 
 def _no_counts(n_classes: int) -> tuple[np.ndarray]:
-    """The first and last count of a class are its positive entries below and above the window."""
+    """Make each class its bins, between one count of positive entries below the window and one of those above."""
     return (np.zeros((n_classes, N_BINS + 2), np.int64),)
 
 
@@ -74,7 +74,7 @@ def _bin_by_class(
 
 @kernel
 def _bin_window(bits: np.ndarray, low: int, high: int, shift: int, guess: int, counts: np.ndarray) -> None:
-    """Few entries lie in the window, so vector instructions mark them and merely count the rest.
+    """Few entries lie in the window, so vector instructions count the others, and mark those to be binned.
 
     Entries equal to `guess` are counted in that way too, because in raw counts they are the majority.
     """
@@ -82,26 +82,28 @@ def _bin_window(bits: np.ndarray, low: int, high: int, shift: int, guess: int, c
     words = marks.view(np.uint64)
     for start in range(0, len(bits), CHUNK):
         chunk = bits[start : start + CHUNK]
-        n_below = n_above = n_guessed = np.int32(0)  # Narrow counters fit more to a vector.
+        n_positive = n_from_low = n_above = n_guessed = np.int32(0)  # Narrow counters fit more to a vector.
         for place in range(len(chunk)):
-            value = chunk[place]
-            n_below = np.int32(n_below + ((value > 0) & (value < low)))
-            n_above = np.int32(n_above + (value > high))
-            n_guessed = np.int32(n_guessed + (value == guess))
-            marks[place] = (value >= low) & (value <= high) & (value != guess)
-        for place in range(len(chunk), CHUNK):
-            marks[place] = 0
-        counts[0] += n_below
+            n_positive = np.int32(n_positive + (chunk[place] > 0))
+            n_from_low = np.int32(n_from_low + (chunk[place] >= low))
+            n_above = np.int32(n_above + (chunk[place] > high))
+            n_guessed = np.int32(n_guessed + (chunk[place] == guess))
+        counts[0] += n_positive - n_from_low
         counts[-1] += n_above
+        n_left = n_from_low - n_above
         if low <= guess <= high:
             counts[1 + ((guess - low) >> shift)] += n_guessed
-        for first in range(0, CHUNK, 64):
-            for place in range(first, first + 64, 16):
-                prefetch(chunk, place + 2 * CHUNK)
-            marked = np.uint64(0)  # Bit 8 * i + j is the mark of entry first + 8 * j + i.
-            for word in range(8):
-                marked |= words[first // 8 + word] << np.uint64(word)
+            n_left -= n_guessed
+        if n_left == 0:
+            continue
+        for place in range(len(chunk)):
+            marks[place] = (chunk[place] >= low) & (chunk[place] <= high) & (chunk[place] != guess)
+        for place in range(len(chunk), CHUNK):
+            marks[place] = 0
+        for first in range(np.uint64(0), np.uint64(CHUNK), np.uint64(64)):
+            for ahead in range(CHUNK, CHUNK + 64, 16):
+                prefetch(chunk, np.int64(first) + ahead)
+            marked = gather_marks(words, first)
             while marked:
-                bit = np.int64(trailing_zeros(marked))
-                counts[1 + ((chunk[first + 8 * (bit & 7) + (bit >> 3)] - low) >> shift)] += 1
+                counts[1 + ((chunk[first + trailing_zeros(marked)] - low) >> shift)] += 1
                 marked &= marked - np.uint64(1)

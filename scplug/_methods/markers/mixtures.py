@@ -1,6 +1,7 @@
 """Gaussian mixtures of one variable, started and stopped like those of the R package mclust."""
 
-from copy import deepcopy
+from contextlib import suppress
+from copy import copy
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,8 +13,9 @@ if TYPE_CHECKING:
 
 TOLERANCE = 1e-5  # of the relative change in log-likelihood
 MOST_CLASSES = 20
-MOST_POINTS = 2000  # So many quantiles stand in for all values while the number of classes is chosen.
-MOST_STEPS = 100_000  # never reached: the tolerance ends a fit
+MOST_POINTS = 1000  # So many quantiles stand in for all values while the number of classes is chosen.
+MOST_STEPS = 2000  # Fits that converge take a few hundred at most.
+COLLAPSED = 1e-12  # A variance so far below the squared mean is rounding error.
 ANY_CHANGE = np.finfo(float).max  # a tolerance at which `fit` returns after one step, without a warning
 
 
@@ -52,7 +54,7 @@ def _fit(points: np.ndarray, n_classes: int, *, shared_variance: bool) -> "Gauss
     means = np.bincount(classes, values, n_classes) / np.maximum(sizes, 1)
     squares = np.bincount(classes, (values - means[classes]) ** 2, n_classes)
     variances = np.full((1, 1), squares.sum() / len(values)) if shared_variance else squares / np.maximum(sizes, 1)
-    if not sizes.all() or variances.min() <= np.finfo(float).eps * values.var():
+    if not sizes.all() or _collapsed(means, variances):
         return None
     mixture = GaussianMixture(
         n_classes,
@@ -61,32 +63,33 @@ def _fit(points: np.ndarray, n_classes: int, *, shared_variance: bool) -> "Gauss
         weights_init=sizes / len(values),
         means_init=means[:, None],
         precisions_init=1 / variances,
-        max_iter=MOST_STEPS,
+        tol=ANY_CHANGE,
         warm_start=True,
         random_state=0,
     )
-    try:
+    with suppress(ValueError):  # Raised for a variance of zero.
         return _converged(mixture, points)
-    except ValueError:
-        return None
+    return None
 
 
-def _converged(mixture: "GaussianMixture", points: np.ndarray) -> "GaussianMixture":
+def _converged(mixture: "GaussianMixture", points: np.ndarray) -> "GaussianMixture | None":
     """Find the first parameters whose likelihood is within `TOLERANCE` of the one before.
 
-    Scikit-learn's tolerance is absolute and its `fit` ends one step later, so the last steps are taken singly.
+    Scikit-learn's own tolerance is absolute, and its `fit` ends a step later, so steps are taken singly.
     """
+    mixture.fit(points)
+    for _ in range(MOST_STEPS):
+        before = copy(mixture)
+        if _collapsed(before.means_[:, 0], before.covariances_):
+            return None
+        likelihood = mixture.fit(points).lower_bound_  # per point, of the parameters before this step
+        if abs(likelihood - before.lower_bound_) <= TOLERANCE * (1 / len(points) + abs(likelihood)):
+            break
+    return before
 
-    def tolerance() -> float:
-        return TOLERANCE * (1 / len(points) + abs(mixture.lower_bound_))
 
-    mixture.set_params(tol=ANY_CHANGE).fit(points)
-    if mixture.n_components > 2:  # These take hundreds of steps, and most can be left to one call.
-        mixture.set_params(tol=1.5 * tolerance()).fit(points).set_params(tol=ANY_CHANGE)
-    while True:
-        before = deepcopy(mixture)
-        if not abs(mixture.fit(points).lower_bound_ - before.lower_bound_) > tolerance():
-            return before
+def _collapsed(means: np.ndarray, variances: np.ndarray) -> bool:
+    return not (variances > COLLAPSED * means**2).all()
 
 
 def _quantile_classes(values: np.ndarray, n_classes: int) -> np.ndarray:
