@@ -113,6 +113,17 @@ def test_the_same_geometry_gives_the_same_clusters(change):
     np.testing.assert_array_equal(found, np.resize(cluster(points, **QUICK), len(found)))
 
 
+def test_copies_that_a_pca_has_rounded_apart_are_still_copies():
+    points, truth = blobs([100, 100, 100], 200, 1)
+    copies = sc.pp.pca(np.tile(points, (20, 1)).astype(np.float32), n_comps=20)
+    assert ari(np.tile(truth, 20), cluster(copies, **QUICK)) == 1
+
+
+def test_a_few_much_repeated_rows_are_a_cluster_each():
+    truth = np.repeat([0, 1, 2], [300, 60, 40])
+    np.testing.assert_array_equal(cluster(np.eye(3)[truth], **QUICK), truth)
+
+
 def test_a_wild_outlier_hides_nothing():
     points, truth = blobs([200, 200], 5)
     points[0] = 1e5

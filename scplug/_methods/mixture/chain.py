@@ -9,9 +9,11 @@ from scipy.spatial.distance import cdist
 from scplug._core.seeds import generator, stream
 from scplug._core.threads import progress, thread_map
 from scplug._methods.mixture import model, moves
+from scplug._methods.mixture.coordinates import GRID
 
 N_STARTING_GROUPS = 20  # Splits add components readily; merges are slow to undo a start with too many.
 N_PROPOSALS = 10  # splits or merges per sweep
+PRECISION = 1e-11  # A narrower component, relative to the sum of squares, would be lost to rounding in its moments.
 CELLS_PER_CALL = 10_000  # keeps a kernel call short enough for Ctrl-C
 # The first sweeps run under a prior that holds all covariances close to one another. Without them, the pieces into
 # which k-means cuts a single Gaussian each fit their own shape, and no merge of just two of them is accepted.
@@ -90,7 +92,7 @@ class Chain:
 
     def log_posterior(self) -> float:
         """Find the log of the joint density of the cells, their partition, ψ and α."""
-        return moves.log_scores(self.components).sum() + model.log_hyperprior(self.alpha, self.scale, self.prior)
+        return moves.total_score(self.components) + model.log_hyperprior(self.alpha, self.scale, self.prior)
 
 
 def without_gaps(labels: np.ndarray) -> np.ndarray:
@@ -103,7 +105,7 @@ def starting_groups(points: np.ndarray, rng: np.random.Generator) -> tuple[np.nd
     centres, nearest = [], np.full(len(points), 1.0)
     for group in range(min(int(np.sqrt(len(points))), 3 * points.shape[1], N_STARTING_GROUPS)):  # k-means++
         centres.append(points[rng.choice(len(points), p=nearest / nearest.sum())])
-        distances = np.square(points - centres[-1]).sum(axis=1)
+        distances = np.square(points - centres[-1]).sum(axis=1) + GRID**2
         nearest = np.minimum(nearest, distances) if group else distances
     means = np.array(centres)
     for _ in range(3):
@@ -119,6 +121,7 @@ def run_chains(
     (n_cells, d), cells = points.shape, model.homogeneous(points)
     starts = [starting_groups(points, generator(seed, "start", index)) for index in range(settings.n_chains)]
     variances = np.mean([within for _, within in starts], axis=0)
+    variances += PRECISION * np.square(points).sum(axis=0) + GRID**2
     excess = (settings.degrees_of_freedom or 2 * d + 1) - d - 1
     prior = model.Prior(n_cells, settings.mean_precision, d + 1 + excess, excess * variances, settings.alpha)
     stiff = replace(

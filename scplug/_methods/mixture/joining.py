@@ -9,18 +9,18 @@ from scplug._core.threads import thread_map
 from scplug._methods.mixture import model
 from scplug._methods.mixture.chain import Draw, without_gaps
 
-N_NEIGHBOURS = 14
+MIN_NEIGHBOURS, MAX_NEIGHBOURS = 5, 14  # With fewer, the graph of one blob falls apart by chance.
 N_VOTERS = 10  # nearest neighbours that may overrule a cell's cluster
 CELLS_PER_QUERY = 500
 
 # Two groups stay apart if the density between them falls below MAX_SADDLE of its peaks, and this ratio times the share
 # of neighbour links that cross is below MAX_LEAK. The first keeps one blob whole in few dimensions, where few links
 # cross any cut; the second does so in many, where some direction shows a shallow dip.
-MAX_SADDLE = 0.85
-MAX_LEAK = 0.08
+MAX_SADDLE = 0.95
+MAX_LEAK = 0.1
 # Dividing a component goes against the model's evidence, so it takes few crossing links and a more certain dip.
 MAX_CROSSING = 0.1
-ERRORS_TO_KEEP, ERRORS_TO_DIVIDE = 1, 3
+ERRORS_TO_KEEP, ERRORS_TO_DIVIDE = 1.5, 3
 
 # The density is estimated at STEPS + 1 points from one group's median to the other's, a fifth of the way to each side.
 STEPS, REACH = 40, 8
@@ -29,7 +29,8 @@ WINDOW = 1 - np.linspace(-1, 1, 2 * REACH + 1) ** 2
 
 def nearest_neighbours(points: np.ndarray, n_jobs: int) -> np.ndarray:
     """List each cell's nearest others, nearest first. Small data sets have small groups, and so get fewer."""
-    tree, ranks = KDTree(points, leafsize=32), range(2, min(N_NEIGHBOURS, int(np.sqrt(len(points)))) + 2)
+    n_neighbours = min(int(np.clip(np.sqrt(len(points)), MIN_NEIGHBOURS, MAX_NEIGHBOURS)), len(points) - 1)
+    tree, ranks = KDTree(points, leafsize=32), range(2, n_neighbours + 2)
     parts = np.array_split(points, -(-len(points) // CELLS_PER_QUERY))
     found = thread_map(lambda part: tree.query(part, ranks)[1], parts, n_jobs=n_jobs, description="Finding neighbours")
     return np.concatenate(list(found))
@@ -52,9 +53,9 @@ def bisect(points: np.ndarray) -> np.ndarray:
     """Mark one side of the best two-means cut along the first principal axis."""
     centred = points - points.mean(axis=0)
     positions = centred @ np.linalg.eigh(centred.T @ centred).eigenvectors[:, -1]
-    ordered, below = np.sort(positions), np.arange(1, len(points))
-    between = ordered.cumsum()[:-1] ** 2 / (below * below[::-1])
-    return positions > ordered[between.argmax()]
+    order, below = np.argsort(positions), np.arange(1, len(points))
+    between = positions[order].cumsum()[:-1] ** 2 / (below * below[::-1])
+    return np.isin(np.arange(len(points)), order[between.argmax() + 1 :])
 
 
 def saddle_ratio(positions: np.ndarray, in_second: np.ndarray, weights: np.ndarray, n_errors: float) -> float:

@@ -14,8 +14,10 @@ from scplug._methods.mixture.model import Prior
 
 MAX_COMPONENTS = 500  # The prior is truncated here, far above what data asks for.
 # Slots after those of the components: one that stays empty, and three in which proposals are built.
-EMPTY, FIRST, SECOND, BOTH = -1, -2, -3, -4
 N_RESERVED = 4
+# These are numpy integers, because numba compiles a helper anew for each Python integer that is passed to it.
+EMPTY, FIRST, SECOND, BOTH = -1 - np.arange(N_RESERVED)
+JOIN, LEAVE = np.array([1, -1])
 NEGLIGIBLE = -40.0  # A log weight this far below the best is under float64's resolution.
 SMALLEST_RATIO = 1e-15  # of determinants, which rounding could otherwise make negative
 
@@ -48,10 +50,14 @@ def make_components(scatters: np.ndarray, scale: np.ndarray, alpha: float, prior
     return Components(sizes, log_dets, inverses, prior.size_terms, float(prior.degrees_of_freedom), float(opening))
 
 
-def log_scores(components: Components) -> np.ndarray:
-    """Find each component's term of the log posterior."""
-    used = np.flatnonzero(components.sizes[:-N_RESERVED])
-    return _score.py_func(components, components.sizes[used], components.log_dets[used])
+@kernel
+def total_score(components: Components) -> float:
+    """Sum the components' terms of the log posterior."""
+    total = 0.0
+    for slot in range(len(components.sizes) - N_RESERVED):
+        if components.sizes[slot]:
+            total += _score(components, components.sizes[slot], components.log_dets[slot])
+    return total
 
 
 @inline
@@ -61,7 +67,7 @@ def _score(components: Components, size: int, log_det: float) -> float:
 
 @inline
 def _gain(components: Components, slot: int, leverage: float, step: int) -> float:
-    """Find by how much a slot's score changes if a cell joins (`step` 1) or leaves (-1)."""
+    """Find by how much a slot's score changes if a cell takes the `step` JOIN or LEAVE."""
     size, log_det = components.sizes[slot], components.log_dets[slot]
     changed = log_det + np.log(max(1 + step * leverage, SMALLEST_RATIO))
     return _score(components, size + step, changed) - _score(components, size, log_det)
@@ -159,7 +165,7 @@ def gibbs_sweep(cells: np.ndarray, labels: np.ndarray, components: Components, s
         cell, own = cells[index], labels[index]
         _pack_products(cell, products)
         for slot in range(n_slots):
-            step = -1 if slot == own else 1
+            step = LEAVE if slot == own else JOIN
             if min(sizes[slot], sizes[slot] + step) > 0:
                 log_weights[slot] = step * _gain(components, slot, _leverage(inverses, slot, products), step)
             else:
@@ -171,9 +177,9 @@ def gibbs_sweep(cells: np.ndarray, labels: np.ndarray, components: Components, s
             chosen = own if sizes[own] == 1 else _free_slot(sizes)
         if chosen not in (own, EMPTY):
             if sizes[chosen] == 0:
-                _copy(components, np.int64(EMPTY), chosen)
-            _move(components, own, cell, np.int64(-1), products)
-            _move(components, chosen, cell, np.int64(1), products)
+                _copy(components, EMPTY, chosen)
+            _move(components, own, cell, LEAVE, products)
+            _move(components, chosen, cell, JOIN, products)
             labels[index], n_slots = chosen, max(n_slots, chosen + 1)
 
 
@@ -200,20 +206,20 @@ def _allocate(
     Sides of 0 are drawn, the others are followed. The deal is given up once it is less likely than `floor`.
     """
     products, log_probability = np.empty(components.inverses.shape[1]), 0.0
-    _copy(components, np.int64(EMPTY), np.int64(FIRST))
-    _copy(components, np.int64(EMPTY), np.int64(SECOND))
+    _copy(components, EMPTY, FIRST)
+    _copy(components, EMPTY, SECOND)
     for position in range(len(members)):
         cell = cells[members[position]]
         if position >= 2:
             _pack_products(cell, products)
-            odds = _gain(components, FIRST, _leverage(components.inverses, FIRST, products), 1)
-            odds -= _gain(components, SECOND, _leverage(components.inverses, SECOND, products), 1)
+            odds = _gain(components, FIRST, _leverage(components.inverses, FIRST, products), JOIN)
+            odds -= _gain(components, SECOND, _leverage(components.inverses, SECOND, products), JOIN)
             if sides[position] == 0:
                 sides[position] = FIRST if random_uniform(state) * (1 + np.exp(-odds)) < 1 else SECOND
             log_probability -= np.logaddexp(0.0, -odds if sides[position] == FIRST else odds)
             if log_probability < floor:
                 break
-        _move(components, sides[position], cell, np.int64(1), products)
+        _move(components, sides[position], cell, JOIN, products)
     return log_probability
 
 
@@ -233,10 +239,10 @@ def _try_split(
     for position in range(len(members)):
         sides[position] = FIRST if position == 0 else SECOND if position == 1 else 0
     log_proposal = _allocate(cells, members, sides, components, state, -np.inf)
-    gain = _split_gain(components, np.int64(FIRST), np.int64(SECOND), whole)
+    gain = _split_gain(components, FIRST, SECOND, whole)
     if free != EMPTY and np.log(random_uniform(state)) < gain - log_proposal:
-        _copy(components, np.int64(FIRST), whole)
-        _copy(components, np.int64(SECOND), free)
+        _copy(components, FIRST, whole)
+        _copy(components, SECOND, free)
         for position in range(len(members)):
             labels[members[position]] = whole if sides[position] == FIRST else free
 
@@ -248,14 +254,14 @@ def _try_merge(
     first, second = labels[members[0]], labels[members[1]]
     larger, smaller = (first, second) if components.sizes[first] > components.sizes[second] else (second, first)
     sides, scratch = np.empty(len(members), np.int64), np.empty(cells.shape[1])
-    _copy(components, larger, np.int64(BOTH))
+    _copy(components, larger, BOTH)
     for position in range(len(members)):
         sides[position] = FIRST if labels[members[position]] == first else SECOND
         if labels[members[position]] == smaller:
-            _move(components, np.int64(BOTH), cells[members[position]], np.int64(1), scratch)
-    needed = np.log(random_uniform(state)) + _split_gain(components, first, second, np.int64(BOTH))
+            _move(components, BOTH, cells[members[position]], JOIN, scratch)
+    needed = np.log(random_uniform(state)) + _split_gain(components, first, second, BOTH)
     if _allocate(cells, members, sides, components, state, needed) > needed:
-        _copy(components, np.int64(BOTH), larger)
+        _copy(components, BOTH, larger)
         components.sizes[smaller] = 0
         for member in members:
             labels[member] = larger
@@ -278,7 +284,7 @@ def best_components(cells: np.ndarray, components: Components, n_components: int
         _pack_products(cells[index], products)
         labels[index], best[index] = 0, -np.inf
         for slot in range(n_components):
-            gain = _gain(components, slot, _leverage(components.inverses, slot, products), 1)
+            gain = _gain(components, slot, _leverage(components.inverses, slot, products), JOIN)
             if gain > best[index]:
                 labels[index], best[index] = slot, gain
     return labels, best
