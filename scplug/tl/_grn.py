@@ -185,7 +185,9 @@ def grn(
 
 def _check_evidence(method: str, **arguments: Any) -> None:
     check_choice("method", method, _EVIDENCE)
-    given = {name for name, value in arguments.items() if value is not None and not (isinstance(value, list) and not value)}
+    given = {
+        name for name, value in arguments.items() if value is not None and not (isinstance(value, list) and not value)
+    }
     for name, needed in {"series_key": "time_key", "control": "knockout_key"}.items():
         if name in given and needed not in given:
             raise ValueError(f"`{name}` has no effect without `{needed}`. Pass both or neither.")

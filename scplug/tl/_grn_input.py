@@ -32,7 +32,9 @@ def choose_genes(adata: AnnData, ids: pd.Index, names: pd.Index, wanted: Any, ro
         is_gene = wanted in names and wanted not in adata.var.columns
         chosen = find_genes(names, wanted) if is_gene else np.flatnonzero(gene_mask(adata, ids, wanted))
     elif not pd.api.types.is_list_like(wanted) or getattr(wanted, "ndim", 1) != 1:
-        raise ValueError(f"`{role}` must be a list of gene names or a boolean column of `adata.var`, not {type(wanted)}.")
+        raise ValueError(
+            f"`{role}` must be a list of gene names or a boolean column of `adata.var`, not {type(wanted)}."
+        )
     elif pd.api.types.infer_dtype(wanted if isinstance(wanted, pd.Series) else (wanted := list(wanted))) == "boolean":
         chosen = np.flatnonzero(gene_mask(adata, ids, wanted))
     else:
@@ -105,9 +107,13 @@ def match_knockouts(labels: Labels, controls: np.ndarray, names: pd.Index, *, na
     return Knockouts(labels.codes, controls, genes)
 
 
-def read_priors(priors: Any, names: pd.Index, regulators: np.ndarray, targets: np.ndarray) -> tuple[sparse.csc_array, ...]:
+def read_priors(
+    priors: Any, names: pd.Index, regulators: np.ndarray, targets: np.ndarray
+) -> tuple[sparse.csc_array, ...]:
     """Turn one prior or several into regulators × genes weights of at most 1."""
-    several = priors.values() if isinstance(priors, Mapping) else priors if isinstance(priors, list | tuple) else [priors]
+    several = (
+        priors.values() if isinstance(priors, Mapping) else priors if isinstance(priors, list | tuple) else [priors]
+    )
     return () if priors is None else tuple(_read_prior(prior, names, regulators, targets) for prior in several)
 
 
@@ -131,7 +137,9 @@ def _read_prior(prior: Any, names: pd.Index, regulators: np.ndarray, targets: np
             f"A prior has no edge from a regulator to a gene of the data, which has names like {listed(names, 3)}. "
             "Check its names and their letter case; a table of weights has the regulators as its index."
         )
-    return sparse.csc_array((edges["weight"], (edges["source"], targets[edges["target"]])), (len(regulators), len(names)))
+    return sparse.csc_array(
+        (edges["weight"], (edges["source"], targets[edges["target"]])), (len(regulators), len(names))
+    )
 
 
 def _positions(names: pd.Index, among: np.ndarray, wanted: Any) -> np.ndarray:
@@ -153,5 +161,7 @@ def read_decay(adata: AnnData, decay: str | float, ids: pd.Index, targets: np.nd
         return decay
     rates = pd.to_numeric(gene_column(adata, decay, ids), errors="coerce").to_numpy(float)
     if not np.all(np.isfinite(rates[targets]) & (rates[targets] >= 0)):
-        raise ValueError(f"`adata.var[{decay!r}]` must hold a finite rate of at least 0 for each target. Fill its gaps.")
+        raise ValueError(
+            f"`adata.var[{decay!r}]` must hold a finite rate of at least 0 for each target. Fill its gaps."
+        )
     return rates

@@ -79,14 +79,16 @@ def _by_row(
 ) -> tuple[np.ndarray, ...]:
     index = np.int32 if len(rows) < 2**31 else np.int64
     structure = rows.astype(index), starts.astype(index)
-    binned, valued = (sparse.csc_array((data, *structure), (n_rows, len(starts) - 1)).tocsr() for data in (bins, values))
+    binned, valued = (
+        sparse.csc_array((data, *structure), (n_rows, len(starts) - 1)).tocsr() for data in (bins, values)
+    )
     return binned.indptr.astype(np.uint64), binned.indices.astype(np.uint32), binned.data, valued.data
 
 
 def dense_bins(binned: Binned) -> np.ndarray:
-    """Spell out the bin of every row and input."""
-    structure = binned.row_inputs, binned.row_starts.astype(np.int64)
-    return sparse.csr_array((binned.row_bins, *structure), (binned.n_rows, binned.n_inputs)).toarray()
+    """Spell out the bin of every input and row."""
+    structure = binned.input_rows, binned.input_starts.astype(np.int64)
+    return sparse.csr_array((binned.input_bins, *structure), (binned.n_inputs, binned.n_rows)).toarray()
 
 
 @inline

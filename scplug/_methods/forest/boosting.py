@@ -25,7 +25,7 @@ def boost(
     rate: float,
     state: np.ndarray,
 ) -> np.ndarray:
-    """Find the share of the response's variance that each input explains, discounted where few rows vouch for it.
+    """Sum each input's gains on the standardised response, discounted where few rows vouch for them.
 
     Each stump is the best of `n_draws` inputs drawn from `candidates`, and is shrunk by `rate`. Rows in the
     mask `left_out` are ignored.
@@ -34,8 +34,9 @@ def boost(
     if not len(candidates) or not sums.any():
         return np.zeros(binned.n_inputs)
     worth = _worth(sums, sizes, n_rows, skewness)
-    gains = _add_stumps(binned, overlaps, left_out, sums, sizes, worth, n_rows, candidates, n_stumps, n_draws, rate, state)
-    return gains / n_rows
+    return _add_stumps(
+        binned, overlaps, left_out, sums, sizes, worth, n_rows, candidates, n_stumps, n_draws, rate, state
+    )
 
 
 @kernel
@@ -134,7 +135,13 @@ def _count_shared(binned: Binned, overlaps: Overlaps, left_out: np.ndarray, leve
 
 @kernel
 def _shift(
-    sums: np.ndarray, sizes: np.ndarray, shared: np.ndarray, worth: np.ndarray, step: float, share: float, best: np.ndarray
+    sums: np.ndarray,
+    sizes: np.ndarray,
+    shared: np.ndarray,
+    worth: np.ndarray,
+    step: float,
+    share: float,
+    best: np.ndarray,
 ) -> None:
     """Take one stump's prediction off all residual sums, and note the largest gain that each input now offers."""
     for column in range(len(best)):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros
 
-from scplug._core.jit import kernel
+from scplug._core.jit import inline, kernel
 from scplug._methods.forest.binning import MAX_BINS
 
 # Kernels that allocate nothing need no reference counts, which would cost more than a small node's arithmetic.
@@ -33,48 +33,79 @@ class Split(NamedTuple):
     upper_total: int
 
 
-@leaf_kernel
-def scan(histogram: np.ndarray, occupied: np.uint64, column: int, total: int, count_bits: int, best: Split) -> Split:
-    """Improve on `best` with a cut below one of the `occupied` bins. Bin 0 is never read."""
+@inline
+def _gain(upper: int, total: int, count_bits: int) -> tuple[float, float]:
+    """Give the numerator and denominator of a cut's gain. Both are 0 if a side is empty."""
     count_mask = (1 << count_bits) - 1
-    count, response, upper = np.float64(total & count_mask), np.float64(total >> count_bits), 0
-    occupied &= ~np.uint64(1)
-    while occupied:
-        position = np.uint64(MAX_BINS - 1) - leading_zeros(occupied)
-        occupied ^= np.uint64(1) << position
+    count, n_upper = np.float64(total & count_mask), np.float64(upper & count_mask)
+    contrast = np.float64(upper >> count_bits) * count - np.float64(total >> count_bits) * n_upper
+    return contrast * contrast, n_upper * (count - n_upper)
+
+
+@leaf_kernel
+def scan_histogram(
+    histogram: np.ndarray, uppers: np.ndarray, column: int, total: int, count_bits: int, best: Split
+) -> Split:
+    """Improve on `best` with a cut of a whole histogram, whose bin 0 need not be complete. `uppers` is overwritten."""
+    upper = 0
+    for position in range(MAX_BINS - 1, 0, -1):
         upper += histogram[position]
-        n_upper = np.float64(upper & count_mask)
-        contrast, balance = np.float64(upper >> count_bits) * count - response * n_upper, n_upper * (count - n_upper)
-        if contrast * contrast > best.gain * balance and balance > 0:
-            best = Split(contrast * contrast / balance, column, np.int64(position), upper)
+        uppers[position] = upper
+    if upper == 0:
+        return best
+    uppers[0], top = 0, 0
+    for position in range(MAX_BINS):
+        numerator, denominator = _gain(uppers[position], total, count_bits)
+        # Positive floats order as their bits do. With the bin in the last bits, one vector maximum finds the cut.
+        ranked = np.float64(numerator / denominator).view(np.int64) & -MAX_BINS | position
+        top = max(top, ranked if denominator > 0 else 0)
+    position = top & (MAX_BINS - 1)
+    numerator, denominator = _gain(uppers[position], total, count_bits)
+    if numerator > best.gain * denominator:
+        return Split(numerator / denominator, column, position, uppers[position])
     return best
 
 
 @leaf_kernel
-def read_and_scan(
-    bins: np.ndarray, rows: np.ndarray, node: Node, sampled: np.ndarray, empty: np.ndarray, column: int, count_bits: int, best: Split
+def scan_rows(
+    bins: np.ndarray,
+    rows: np.ndarray,
+    node: Node,
+    sampled: np.ndarray,
+    empty: np.ndarray,
+    column: int,
+    count_bits: int,
+    best: Split,
 ) -> Split:
-    """Make one input's histogram in `empty`, `scan` it and clear it again."""
-    occupied = np.uint64(0)
+    """Improve on `best` with a cut of one input's `bins`, visiting only occupied ones. `empty` is left all zero."""
+    occupied, upper = np.uint64(0), 0
     for position in range(node.start, node.stop):
         row = rows[position]
-        empty[bins[row, np.uint64(column)]] += sampled[row]
-        occupied |= np.uint64(1) << bins[row, np.uint64(column)]
-    if occupied & (occupied - np.uint64(1)):
-        best = scan(empty, occupied, column, node.total, count_bits, best)
-    if occupied > 1:
-        for position in range(MAX_BINS):
-            empty[position] = 0
+        empty[bins[row]] += sampled[row]
+        occupied |= np.uint64(1) << bins[row]
+    while occupied:
+        level = np.uint64(MAX_BINS - 1) - leading_zeros(occupied)
+        occupied ^= np.uint64(1) << level
+        upper += empty[level]
+        empty[level] = 0
+        numerator, denominator = _gain(upper, node.total, count_bits)
+        if numerator > best.gain * denominator:
+            best = Split(numerator / denominator, column, np.int64(level), upper)
     return best
 
 
 @leaf_kernel
 def partition(bins: np.ndarray, rows: np.ndarray, node: Node, split: Split) -> tuple[Node, Node]:
-    """Reorder the node's rows by side, and return its children, the one with more rows first."""
-    middle, column = node.start, np.uint64(split.column)
-    for position in range(node.start, node.stop):
-        row = rows[position]
-        rows[position], rows[middle] = rows[middle], row
-        middle += np.uint64(bins[row, column] < split.lowest_upper_bin)
+    """Reorder the node's rows by the `bins` of the split's input. Return the children, the one with more rows first."""
+    one = np.uint64(1)
+    middle, last = node.start, node.stop - one
+    while True:  # Neither side is empty, so both searches end inside the node.
+        while bins[rows[middle]] < split.lowest_upper_bin:
+            middle += one
+        while bins[rows[last]] >= split.lowest_upper_bin:
+            last -= one
+        if middle > last:
+            break
+        rows[middle], rows[last] = rows[last], rows[middle]
     lower, upper = Node(node.start, middle, node.total - split.upper_total), Node(middle, node.stop, split.upper_total)
     return (lower, upper) if middle - node.start > node.stop - middle else (upper, lower)

@@ -12,21 +12,21 @@ from scplug._core.jit import kernel
 from scplug._core.seeds import random_below
 from scplug._methods.forest.binning import MAX_BINS, Binned
 from scplug._methods.forest.drawing import draw_by_weight, draw_evenly, set_weight, sum_trees
-from scplug._methods.forest.splitting import Node, Split, leaf_kernel, partition, read_and_scan, scan
+from scplug._methods.forest.splitting import Node, Split, leaf_kernel, partition, scan_histogram, scan_rows
 
 MAX_ROWS = 2**24 - 1  # leaves 14 bits for the response
-_FEWEST_ROWS_TO_TRACK = 24  # smaller nodes are quicker to read afresh
+_FEWEST_ROWS_TO_TRACK = 10  # smaller nodes are quicker to read afresh
 _MOST_ENTRIES_PER_DRAW = 8  # and so are all nodes, where rows are longer than this
 
 
 class _Sample(NamedTuple):
     rows: np.ndarray  # those in the bootstrap sample, node by node
-    packed: np.ndarray  # per row: its response and a count of 1
+    packed: np.ndarray  # per row: its response and a count of 1, or 0 if left out
     sampled: np.ndarray  # per row: `packed`, times how often it was drawn
     count_bits: int
     histograms: np.ndarray  # inputs × bins, of the tracked node
-    occupied: np.ndarray  # per input, a bit for each bin that is not empty
-    scratch: np.ndarray
+    uppers: np.ndarray  # room for `scan_histogram`
+    empty: np.ndarray  # and for `scan_rows`
 
 
 class _Draws(NamedTuple):
@@ -42,27 +42,31 @@ def grow_forest(
     binned: Binned,
     bins: np.ndarray,
     response: np.ndarray,
+    left_out: np.ndarray,
     candidates: np.ndarray,
-    priors: np.ndarray,
     *,
     n_trees: int,
-    largest_leaf: int,
     state: np.ndarray,
+    priors: np.ndarray | None = None,
+    largest_leaf: int = 1,
 ) -> np.ndarray:
     """Sum each input's gain over `n_trees` trees, in units of the response's squared range.
 
     `bins` is ``dense_bins(binned)``. A node of more than `largest_leaf` rows tries the root of the number of
     `candidates`, drawn by one of the `priors` (rows of weights, one per candidate) if there are any.
+    Rows in the mask `left_out` are ignored.
     """
     n_rows, n_inputs, n_candidates = binned.n_rows, binned.n_inputs, len(candidates)
     gains = np.zeros(n_inputs)
-    if not n_candidates or not np.ptp(response):
+    if not n_candidates or left_out.all() or not np.ptp(response):
         return gains
     count_bits = n_rows.bit_length()
     unit = 2.0 ** min(62 - 2 * count_bits, 30)
     packed = (np.rint((response - response.min()) / np.ptp(response) * unit).astype(np.int64) << count_bits) + 1
-    histograms = np.zeros((n_inputs, MAX_BINS), np.int64), np.zeros(n_inputs, np.uint64), np.zeros(MAX_BINS, np.int64)
+    packed[left_out] = 0
+    histograms = np.zeros((n_inputs, MAX_BINS), np.int64), *np.zeros((2, MAX_BINS), np.int64)
     sample = _Sample(np.empty(n_rows, np.uint32), packed, np.empty_like(packed), count_bits, *histograms)
+    priors = np.zeros((0, n_candidates)) if priors is None else priors
     drawn = np.empty_like(candidates), np.empty(n_candidates)
     draws = _Draws(candidates.copy(), int(np.sqrt(n_candidates)), sum_trees(priors), *drawn, state)
     is_sparse = len(binned.row_bins) <= _MOST_ENTRIES_PER_DRAW * draws.n_draws * n_rows
@@ -73,7 +77,14 @@ def grow_forest(
 
 @kernel
 def _grow(
-    binned: Binned, bins: np.ndarray, sample: _Sample, draws: _Draws, n_trees: int, largest_leaf: int, fewest_tracked: int, gains: np.ndarray
+    binned: Binned,
+    bins: np.ndarray,
+    sample: _Sample,
+    draws: _Draws,
+    n_trees: int,
+    largest_leaf: int,
+    fewest_tracked: int,
+    gains: np.ndarray,
 ) -> None:
     waiting = np.empty((binned.n_rows, 3), np.int64)
     count_mask = (1 << sample.count_bits) - 1
@@ -91,7 +102,7 @@ def _grow(
                 if split.gain < 0:
                     break
                 gains[split.column] += split.gain / (node.total & count_mask)
-                node, peeled = partition(bins, sample.rows, node, split)
+                node, peeled = partition(bins[split.column], sample.rows, node, split)
                 if tracked:
                     _track(binned, sample, peeled, np.int64(-1))
                 waiting[n_waiting, 0], waiting[n_waiting, 1], waiting[n_waiting, 2] = peeled
@@ -131,10 +142,7 @@ def _track(binned: Binned, sample: _Sample, node: Node, sign: int) -> None:
         row = sample.rows[position]
         weight = sign * sample.sampled[row]
         for entry in range(binned.row_starts[row], binned.row_starts[row + 1]):
-            column, level = binned.row_inputs[entry], binned.row_bins[entry]
-            before = sample.histograms[column, level]
-            sample.histograms[column, level] = before + weight
-            sample.occupied[column] ^= np.uint64((before == 0) | (before == -weight)) << level
+            sample.histograms[binned.row_inputs[entry], binned.row_bins[entry]] += weight
 
 
 @leaf_kernel
@@ -152,9 +160,11 @@ def _best_split(bins: np.ndarray, sample: _Sample, draws: _Draws, node: Node, tr
             break
         n_drawn += 1
         if tracked:
-            best = scan(sample.histograms[column], sample.occupied[column], column, node.total, sample.count_bits, best)
+            best = scan_histogram(sample.histograms[column], sample.uppers, column, node.total, sample.count_bits, best)
         else:
-            best = read_and_scan(bins, sample.rows, node, sample.sampled, sample.scratch, column, sample.count_bits, best)
+            best = scan_rows(
+                bins[column], sample.rows, node, sample.sampled, sample.empty, column, sample.count_bits, best
+            )
     for position in range(n_drawn if prior >= 0 else 0):
         set_weight(draws.priors[prior], draws.drawn[position], draws.drawn_weights[position])
     return best

@@ -12,10 +12,12 @@ from scipy import sparse
 from scplug._core.memory import require_memory
 from scplug._core.seeds import generator, stream
 from scplug._core.threads import thread_map
-from scplug._methods.network.regressions import METHODS, lagged_correlations
+from scplug._methods.network.importance import boosted
+from scplug._methods.network.published import dyngenie3, genie3, irafnet
 from scplug._methods.network.significance import decoy, false_discovery_rates
 from scplug._methods.network.study import Shared, Study, Target, prepare, read_columns
 
+METHODS = {"auto": boosted, "genie3": genie3, "dyngenie3": dyngenie3, "irafnet": irafnet}
 SLAB_ENTRIES = 2**24  # stored values of the targets that are held at once
 _WORK_PER_TASK = 3e7  # rows × candidates × trees of a forest: a few tenths of a second
 _MOST_TARGETS_PER_TASK = 32
@@ -85,7 +87,9 @@ def _plan(study: Study, shared: Shared) -> tuple[list[list[np.ndarray]], list[ra
     """Cut the targets into slabs to read and those into batches, and a long forest into rounds of trees."""
     n_targets, n_trees = len(study.targets), shared.n_trees
     if shared.method == "auto":
-        trees_per_task = max(int(20 * _WORK_PER_TASK * n_trees / (len(shared.binned.row_bins) + 2e3 * n_trees)), n_trees)
+        trees_per_task = max(
+            int(20 * _WORK_PER_TASK * n_trees / (len(shared.binned.row_bins) + 2e3 * n_trees)), n_trees
+        )
     else:
         trees_per_task = max(int(_WORK_PER_TASK / (shared.binned.n_rows * np.sqrt(shared.binned.n_inputs) + 1e3)), 1)
     batch_size = np.clip(min(trees_per_task // n_trees, n_targets // _FEWEST_TASKS), 1, _MOST_TARGETS_PER_TASK)
@@ -122,10 +126,10 @@ def _score(shared: Shared, task: _Task) -> _Scores:
         if task.permutation:
             values = decoy(values, timeline, generator(shared.seed, "decoy", name, task.permutation))
         candidates = np.flatnonzero(shared.regulators != gene)
-        target = Target(gene, values, candidates, priors[..., position], task.decay[position])
+        target = Target(gene, values, candidates, shared.correlate(values), priors[..., position], task.decay[position])
         state = stream(shared.seed, "target", name, task.permutation, task.trees.start)
         gains[position] = METHODS[shared.method](shared, target, len(task.trees), state) if np.ptp(values) else 0
-        negative[position] = lagged_correlations(shared, values) < 0
+        negative[position] = target.correlations < 0
     return _Scores(task.permutation, task.genes, gains, negative)
 
 

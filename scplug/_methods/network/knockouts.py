@@ -9,7 +9,7 @@ from scipy import sparse
 from scplug._methods.network.transitions import group_means
 
 AFFECTED = 2.0  # the z-score from which a knock-out counts as having moved a gene
-_INDIRECT = 0.3  # what is left of an edge that a stronger path explains
+_CLEARLY_AFFECTED = 2.5
 _FEWEST_TO_COMPARE = 3  # rows from which a spread is estimated
 
 
@@ -55,7 +55,7 @@ class Knockouts:
 
 
 def _ratio(shifts: np.ndarray, spread: float | np.ndarray) -> np.ndarray:
-    return np.abs(shifts) / np.where(spread > 0, spread, np.inf)
+    return shifts / np.where(spread > 0, spread, np.inf)
 
 
 @dataclass(frozen=True)
@@ -65,20 +65,30 @@ class Effects:
     knockouts: Knockouts
     tested: np.ndarray  # the regulators that were knocked out
     positions: np.ndarray  # and which knock-out that is
-    on_regulators: np.ndarray  # regulators × tested: z-scores, 0 where unknown
+    on_regulators: np.ndarray  # regulators × tested: absolute z-scores, 0 where unknown
 
     def on_target(self, values: np.ndarray, gene: int) -> np.ndarray:
         """Give a gene's z-score under the knock-out of each tested regulator."""
         return self.knockouts.z_scores(values, gene)[self.positions]
 
-    def support(self, values: np.ndarray, gene: int) -> np.ndarray:
-        """Weigh each regulator by its knock-out's effect on a gene, less so if a stronger path explains that effect."""
-        scores = np.nan_to_num(self.on_target(values, gene), nan=1)
-        steps = np.flatnonzero(scores > AFFECTED)
-        paths = np.minimum(self.on_regulators[self.tested[steps]], scores[steps, None]).max(axis=0, initial=0)
+    def support(self, values: np.ndarray, gene: int, correlations: np.ndarray) -> np.ndarray:
+        """Weigh each regulator by what its knock-out does to a gene. A regulator that was not tested gets 1."""
+        scores = self.on_target(values, gene)
+        sizes = np.nan_to_num(np.abs(scores))
+        steps = np.flatnonzero(sizes > AFFECTED)
+        paths = np.minimum(self.on_regulators[self.tested[steps]], sizes[steps, None]).max(axis=0, initial=0)
+        strength = (1 + sizes**4) / 4  # 1 on average, by chance
+        directness = (1 + (paths / np.maximum(sizes, AFFECTED)) ** 4) ** -2.0
+        agreement = np.exp(-2 * np.sign(scores) * correlations[self.tested])  # Losing an activator lowers its target.
         weights = np.ones(len(self.on_regulators))
-        weights[self.tested] = (1 + scores**2) / 2 * np.where(paths > np.maximum(scores, AFFECTED), _INDIRECT, 1)
+        weights[self.tested] = np.nan_to_num(strength * directness * agreement * self.reach, nan=1)
         return weights
+
+    @cached_property
+    def reach(self) -> np.ndarray:
+        """How many regulators each knock-out moves, relative to the others. Targets gather on a few hubs."""
+        counts = 1 + np.count_nonzero(self.on_regulators > _CLEARLY_AFFECTED, axis=0)
+        return counts * len(counts) / max(counts.sum(), 1)
 
     @cached_property
     def borrowing(self) -> np.ndarray:
@@ -98,4 +108,4 @@ def measure_effects(knockouts: Knockouts, values: sparse.csc_array, regulators: 
     scores = np.empty((len(regulators), len(tested)), np.float32)
     for column, gene in enumerate(regulators):
         scores[column] = knockouts.z_scores(values[:, [column]].toarray().ravel().astype(float), gene)[positions]
-    return Effects(knockouts, tested, positions, np.nan_to_num(scores))
+    return Effects(knockouts, tested, positions, np.abs(np.nan_to_num(scores)))

@@ -9,7 +9,7 @@ from scipy import sparse
 from scplug._core.blocks import Block
 from scplug._core.matrix import Matrix
 from scplug._core.memory import require_memory
-from scplug._methods.forest.binning import MAX_BINS, Binned, dense_bins, quantise
+from scplug._methods.forest.binning import MAX_BINS, Binned, correlations, dense_bins, quantise
 from scplug._methods.forest.overlaps import Overlaps, affordable_bins, tabulate
 from scplug._methods.forest.trees import MAX_ROWS
 from scplug._methods.network.knockouts import Effects, Knockouts, measure_effects
@@ -40,6 +40,7 @@ class Target(NamedTuple):
     gene: int
     values: np.ndarray
     candidates: np.ndarray  # the regulators, but for the gene itself
+    correlations: np.ndarray  # see `Shared.correlate`
     priors: np.ndarray  # priors × regulators
     decay: float | str
 
@@ -59,6 +60,26 @@ class Shared:
     lagged: Binned | None  # iRafNet's regulators at the start of each step in time
     effects: Effects | None
     lowest: float  # of all values
+
+    def correlate(self, values: np.ndarray) -> np.ndarray:
+        """Correlate each regulator with a gene, which in a series is taken one step later."""
+        if self.transitions is None:
+            return correlations(self.binned, values)
+        later = self.transitions.after @ values
+        return (
+            correlations(self.lagged, later[self.transitions.moving])
+            if self.lagged
+            else correlations(self.binned, later)
+        )
+
+    def own_knockouts(self, gene: int) -> np.ndarray:
+        """Mark the rows in which the experimenter, not a regulator, has set a gene."""
+        if self.effects is None:
+            return np.zeros(self.binned.n_rows, bool)
+        cells = self.effects.knockouts.cells_lacking(gene)
+        if self.transitions is None or self.lagged:
+            return cells
+        return self.transitions.before @ cells + self.transitions.after @ cells > 0
 
 
 def prepare(study: Study, method: str, n_trees: int, seed: int) -> Shared:
