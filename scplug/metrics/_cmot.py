@@ -138,7 +138,7 @@ def _folds(
 
     if len(labels.names) < 2 or labels.sizes.max() < n_splits:
         raise ValueError(
-            f"Comparing needs two classes, and one with {n_splits} cells. Choose another `groupby`, or lower `n_splits`."
+            f"Comparing needs two classes, and one with {n_splits} cells. Change `groupby`, or lower `n_splits`."
         )
     donors = None if donor_key is None else as_labels(column(adata, "obs", donor_key)).codes[labels.labelled]
     if donors is not None and donors.min() < 0:

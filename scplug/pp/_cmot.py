@@ -12,8 +12,8 @@ from scplug._core.labels import Labels, as_labels, column, find_groups, read_lab
 from scplug._core.results import fingerprints, make_params
 from scplug._core.seeds import Seed, resolve_seed
 from scplug._core.settings import info, resolve_n_jobs
-from scplug._methods.oversampling.clusters import Candidate
-from scplug._methods.oversampling.families import plan_families
+from scplug._methods.oversampling.clusters import Clusters
+from scplug._methods.oversampling.families import Families, plan_families
 from scplug._methods.oversampling.oversample import oversample
 from scplug.pp._cmot_annotations import extended_obs, kept_uns, left_behind, loaded, projected_pca
 from scplug.pp._cmot_matrices import COUNTS, as_slots, read_layers
@@ -111,9 +111,8 @@ def cmot(
     )
 
     families = plan_families(labels.codes, batches, n_new, seed)
-    counts = COUNTS if COUNTS in layers else None
     result = oversample(
-        layers, families, counts=counts, published=method == "centers", n_clusters=n_clusters, seed=seed
+        layers, families, counts=COUNTS, published=method == "centers", n_clusters=n_clusters, seed=seed
     )
 
     obs = extended_obs(adata, families, result.clusters, inherited=(groupby, batch_key))
@@ -125,14 +124,21 @@ def cmot(
         info(f"Dropped, since it would not hold for the new cells: {', '.join(dropped)}")
 
     settings = {"groupby": groupby, "method": method, "draw": result.draw, "n_obs": sizes, "n_clusters": n_clusters}
-    augmented.uns["cmot"] = {
-        "params": make_params("pp.cmot", **settings, batch_key=batch_key, layer=layer, use_raw=use_raw, rng=seed),
-        "fingerprints": fingerprints(augmented, Labels(np.r_[labels.codes, np.full(n_new.sum(), -1)], labels.names)),
-    }
-    if result.clusters.candidates:
-        table = pd.DataFrame(result.clusters.candidates, columns=Candidate._fields)
-        augmented.uns["cmot"]["silhouettes"] = table.assign(group=families.classes[table["family"]])
+    params = make_params("pp.cmot", **settings, batch_key=batch_key, layer=layer, use_raw=use_raw, rng=seed)
+    augmented.uns["cmot"] = {"params": params, **_silhouettes(augmented, labels, families, result.clusters)}
     return augmented
+
+
+def _silhouettes(augmented: AnnData, labels: Labels, families: Families, clusters: Clusters) -> dict[str, Any]:
+    """Record any choice by silhouette, and the fingerprints by which its classes can be found after renaming."""
+    if not clusters.candidates:
+        return {}
+    table = pd.DataFrame(clusters.candidates)
+    real_only = Labels(np.r_[labels.codes, np.full(len(families.parents), -1)], labels.names)
+    return {
+        "silhouettes": table.assign(group=families.classes[table["family"]]),
+        "fingerprints": fingerprints(augmented, real_only),
+    }
 
 
 def _final_sizes(labels: Labels, n_obs: int | Mapping[Any, int] | None) -> np.ndarray:

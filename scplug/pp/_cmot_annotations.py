@@ -71,11 +71,11 @@ def _type_with_gaps(values: pd.Series) -> Any:
 def projected_pca(adata: AnnData, augmented: AnnData) -> tuple[np.ndarray, np.ndarray] | None:
     """Extend the PCA to the new cells and return it with its loadings, if those still give the real cells' place."""
     layer = adata.uns.get("pca", {}).get("params", {}).get("layer")
-    matrix = augmented.X if layer is None else augmented.layers.get(layer)
+    matrix: Any = augmented.X if layer is None else augmented.layers.get(layer)
     if matrix is None or "X_pca" not in adata.obsm or "PCs" not in adata.varm:
         return None
     real, loadings = np.asarray(loaded(adata.obsm["X_pca"])), np.asarray(loaded(adata.varm["PCs"]))
-    if real.shape[1] > loadings.shape[1]:
+    if real.ndim != 2 or real.shape[1] > loadings.shape[1]:
         return None
     axes = loadings[:, : real.shape[1]].astype(np.float64)
     # scanpy does not keep the mean that it subtracted, but it shows as the same offset in every cell.

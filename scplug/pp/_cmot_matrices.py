@@ -28,11 +28,7 @@ def read_layers(adata: AnnData, layer: str | None, use_raw: bool, *, n_cells: in
     guide = RAW if use_raw else X if layer is None else LAYER.format(layer)
     required = {guide: stored_matrix(adata, layer, use_raw), X: adata.X, RAW: getattr(adata.raw, "X", None)}
     required = {name: data for name, data in required.items() if data is not None}
-    stored = required | {
-        LAYER.format(key): data
-        for key, data in adata.layers.items()
-        if key is not None and data.ndim == 2 and data.dtype.kind in "buif"
-    }
+    stored = required | {LAYER.format(key): data for key, data in _numeric_layers(adata).items()}
     require_room(sum(_least_bytes(data, n_cells) for data in stored.values()), n_cells)
 
     matrices = {
@@ -47,8 +43,17 @@ def read_layers(adata: AnnData, layer: str | None, use_raw: bool, *, n_cells: in
     }
 
 
+def _numeric_layers(adata: AnnData) -> dict[str, Any]:
+    layers: Any = adata.layers
+    return {
+        key: data
+        for key, data in layers.items()
+        if key is not None and len(data.shape) == 2 and data.dtype.kind in "buif"
+    }
+
+
 def _raw_genes(adata: AnnData) -> np.ndarray:
-    """Number the genes of `raw` by their position in `var`, and the others after those."""
+    """Give the genes of `raw` their position in `var`, and the others higher numbers."""
     ours, theirs = adata.var_names, adata.raw.var_names
     if ours.equals(theirs):
         return np.arange(len(ours))
@@ -75,13 +80,14 @@ def _least_bytes(data: Any, n_cells: int) -> float:
 
 def as_slots(adata: AnnData, matrices: Mapping[str, Any]) -> dict[str, Any]:
     """Arrange the over-sampled `matrices` as arguments of AnnData, each of the class that it has in `adata`."""
-    keys = [key for key in adata.layers if LAYER.format(key) in matrices]
-    slots: dict[str, Any] = {"layers": {key: _like(adata.layers[key], matrices[LAYER.format(key)]) for key in keys}}
+    kept = {key: data for key, data in _numeric_layers(adata).items() if LAYER.format(key) in matrices}
+    slots: dict[str, Any] = {"layers": {key: _like(data, matrices[LAYER.format(key)]) for key, data in kept.items()}}
     if X in matrices:
         slots["X"] = _like(adata.X, matrices[X])
     if RAW in matrices:
-        varm = {key: loaded(value) for key, value in adata.raw.varm.items()}
-        slots["raw"] = {"X": _like(adata.raw.X, matrices[RAW]), "var": loaded(adata.raw.var), "varm": varm}
+        raw: Any = adata.raw
+        varm = {key: loaded(value) for key, value in raw.varm.items()}
+        slots["raw"] = {"X": _like(raw.X, matrices[RAW]), "var": loaded(raw.var), "varm": varm}
     return slots
 
 

@@ -47,7 +47,12 @@ def draw(adata):
 @each_method
 @pytest.mark.parametrize(
     ("n_obs", "expected"),
-    [(None, [200] * 4), (100, [200, 120, 100, 100]), ({"d": 11, "a": 203}, [203, 120, 70, 11]), (1, [200, 120, 70, 10])],
+    [
+        (None, [200] * 4),
+        (100, [200, 120, 100, 100]),
+        ({"d": 11, "a": 203}, [203, 120, 70, 11]),
+        (1, [200, 120, 70, 10]),
+    ],
 )
 def test_sizes_are_exact_and_real_cells_come_first(method, n_obs, expected):
     adata = normalised()

@@ -1,1 +1,1 @@
-"""Over-sampling small classes: plan the new cells, cluster their relatives, draw, and stack them under the real ones."""
+"""Over-sampling small classes: plan the new cells, cluster their relatives, draw them, and stack the output."""

@@ -17,6 +17,7 @@ Rows: TypeAlias = np.ndarray | sparse.csr_array
 PUBLISHED_CANDIDATES = range(3, 7)
 # Centres are fitted to a sample, and briefly: new cells need similar relatives, not the best partition.
 MIN_SAMPLE, SAMPLE_PER_CLUSTER, MAX_ITERATIONS = 500, 20, 20
+ROUNDING = 1e-6  # relative differences that k-means may not resolve
 
 
 class Candidate(NamedTuple):
@@ -39,9 +40,8 @@ class Clusters:
 
     @cached_property
     def membership(self) -> sparse.csr_array:
-        """Sub-clusters × cells, with a one for each member."""
-        cells = np.arange(len(self.labels), dtype=np.int32)
-        return sparse.csr_array((np.ones(len(cells), bool), (self.labels.astype(np.int32), cells)))
+        """Sub-clusters × cells."""
+        return membership(self.labels)
 
     @cached_property
     def sizes(self) -> np.ndarray:
@@ -62,6 +62,12 @@ class Clusters:
         labels = self.labels[cells, None]
         offsets = rng.integers(self.sizes[labels], size=(len(cells), n_each))
         return self.membership.indices[self.membership.indptr[labels] + offsets]
+
+
+def membership(labels: np.ndarray) -> sparse.csr_array:
+    """Make the groups × cells matrix that has a one for each member."""
+    cells = np.arange(len(labels), dtype=np.int32)
+    return sparse.csr_array((np.ones(len(cells)), (labels.astype(np.int32), cells)))
 
 
 def find_clusters(
@@ -117,7 +123,7 @@ def by_silhouette(rows: Rows, family: int, seed: int) -> tuple[np.ndarray, list[
 def _count_distinct(rows: Rows, seed: int) -> int:
     """Count the rows that differ by more than rounding, along a random direction."""
     positions = np.sort(rows @ generator(seed, "direction").normal(size=rows.shape[1]))
-    return 1 + np.count_nonzero(np.diff(positions) > 1e-6 * np.abs(positions).max())
+    return 1 + int(np.sum(np.diff(positions) > ROUNDING * np.abs(positions).max()))
 
 
 @cache

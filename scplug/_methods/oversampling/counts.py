@@ -2,25 +2,45 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from scplug._core.jit import inline, kernel
+from scplug._core.jit import kernel
 from scplug._core.matrix import Matrix
 from scplug._core.seeds import generator
-from scplug._methods.oversampling.clusters import Clusters
+from scplug._methods.oversampling.clusters import Clusters, membership
 from scplug._methods.oversampling.links import Link
 from scplug._methods.oversampling.mosaic import BLEND, choose_sources, make_tape, mix_rows
 from scplug._methods.oversampling.stack import as_block, as_csr
 
 # A resampled cell takes a share of its rates, uniform in this range, from its parent. Sampling a cell again
 # loses genes and its relatives add some; for UMI counts the two about cancel.
-PARENT_SHARE = 0.2, 1.0
+PARENT_SHARE = 0.3, 1.0
+# A gene's rate is multiplied by its enrichment in the class to this power: by 1.26 if it is tenfold. Otherwise
+# blending moves cells towards other classes, whose nearest neighbours they become.
+EMPHASIS = 0.1
 MAX_DISTORTION = 0.15  # of variance and of the number of non-zeros
 N_TRIAL_CELLS, TRIAL_ENTRIES = 400, 2**22
 MAX_RATE = 2.0**62  # numpy's Poisson sampler returns an int64
 MAX_STEPPED_RATE = 4.0  # above it, a call to that sampler is faster than counting arrivals
+
+
+class Emphasis(NamedTuple):
+    """Factors on the rates of resampled cells."""
+
+    factors: np.ndarray  # classes × genes
+    classes: np.ndarray  # each cell's row of factors
+
+
+def find_emphasis(counts: sparse.csr_array, classes: np.ndarray, background: np.ndarray) -> Emphasis:
+    """Favour the genes that each class has more of than the `background` has, keeping its library size."""
+    classes = np.unique(classes, return_inverse=True)[1]
+    totals = (membership(classes) @ counts).toarray()
+    factors = np.divide(totals, background, out=np.zeros_like(totals), where=totals > 0) ** EMPHASIS
+    after = np.sum(totals * factors, axis=1)
+    return Emphasis(factors * (totals.sum(axis=1) / np.where(after > 0, after, 1))[:, None], classes)
 
 
 class CountDraw:
@@ -32,9 +52,16 @@ class CountDraw:
     """
 
     def __init__(
-        self, counts: sparse.csr_array, links: Sequence[Link], clusters: Clusters, ceiling: float, seed: int
+        self,
+        counts: sparse.csr_array,
+        links: Sequence[Link],
+        clusters: Clusters,
+        emphasis: Emphasis,
+        ceiling: float,
+        seed: int,
     ) -> None:
         self.counts, self.links, self.clusters, self.ceiling = as_block(counts), links, clusters, ceiling
+        self.emphasis = emphasis
         self.tape = make_tape(counts.shape[1], seed)
         self.sizes = Matrix.of(counts).row_sums()
         # Squared, so that the worse resampling suits the data, the less distortion is left in all.
@@ -53,7 +80,8 @@ class CountDraw:
         weights = np.where(resampled[:, None], shares, 1) * self.sizes[parents, None] / sizes
         width = self.counts.width
         rates = mix_rows(self.counts, np.arange(width), sources, weights, self.tape, np.where(resampled, BLEND, starts))
-        counts = as_csr(*draw_counts(*rates, resampled, rng), width)
+        emphasis = Emphasis(self.emphasis.factors, self.emphasis.classes[parents])
+        counts = as_csr(*draw_counts(*rates, resampled, emphasis, rng), width)
         np.minimum(counts.data, self.ceiling, out=counts.data)
         return counts
 
@@ -78,32 +106,32 @@ class CountDraw:
 
 @kernel
 def draw_counts(
-    rates: np.ndarray, indices: np.ndarray, indptr: np.ndarray, resampled: np.ndarray, rng: np.random.Generator
+    rates: np.ndarray,
+    indices: np.ndarray,
+    indptr: np.ndarray,
+    resampled: np.ndarray,
+    emphasis: Emphasis,
+    rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Overwrite sparse rates with counts of those means: Poisson in `resampled` rows, else rounded at random.
+    """Overwrite sparse rates with counts: Poisson(rate × emphasis) in `resampled` rows, else rounded at random.
 
     The rates are laid end to end under one Poisson process, so that only genes with a count cost a draw.
     """
-    first, filled, wait = 0, 0, rng.standard_exponential()
+    first, filled, wait = np.uint64(0), np.uint64(0), rng.standard_exponential()
     for row in range(len(resampled)):
-        for entry in range(first, indptr[row + 1]):
-            if resampled[row]:
-                count, wait = _arrivals(rates[entry], wait, rng)
-            else:
+        factors = emphasis.factors[emphasis.classes[row]]
+        for entry in range(first, np.uint64(indptr[row + 1])):
+            rate, count = rates[entry] * factors[np.uint32(indices[entry])], 0.0
+            if not resampled[row]:
                 count = np.floor(rates[entry] + rng.random())
+            elif rate > MAX_STEPPED_RATE:
+                count = rng.poisson(min(rate, MAX_RATE))
+            else:
+                wait -= rate
+                while wait < 0:
+                    count += 1
+                    wait += rng.standard_exponential()
             rates[filled], indices[filled] = count, indices[entry]
-            filled += count > 0
-        first, indptr[row + 1] = indptr[row + 1], filled
+            filled += np.uint64(count > 0)
+        first, indptr[row + 1] = np.uint64(indptr[row + 1]), filled
     return rates[:filled], indices[:filled], indptr
-
-
-@inline
-def _arrivals(span: float, wait: float, rng: np.random.Generator) -> tuple[float, float]:
-    """Count the arrivals in a `span` of time, given the `wait` for the first. Also return the wait that is left."""
-    if span > MAX_STEPPED_RATE:
-        return float(rng.poisson(min(span, MAX_RATE))), wait
-    count = 0.0
-    while wait < span:
-        count += 1
-        wait += rng.standard_exponential()
-    return count, wait - span

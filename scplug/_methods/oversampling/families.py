@@ -14,7 +14,8 @@ class Families:
     The *pool* is the cells of all families that grow. Positions refer to it.
     """
 
-    pool: np.ndarray  # mask over all cells
+    labelled: np.ndarray  # mask over all cells
+    pool: np.ndarray  # likewise
     members: list[np.ndarray]  # each family's positions
     classes: np.ndarray  # each family's class
     parents: np.ndarray  # each new cell's parent's position, family by family
@@ -25,11 +26,12 @@ def plan_families(classes: np.ndarray, batches: np.ndarray, n_new: np.ndarray, s
 
     Within a class, every cell has equally many children and every batch keeps its share, both to within one.
     """
-    labelled = np.flatnonzero(classes >= 0)
-    shuffled = generator(seed, "parents").permutation(labelled)
+    shuffled = generator(seed, "parents").permutation(np.flatnonzero(classes >= 0))
     ordered = shuffled[np.lexsort((batches[shuffled], classes[shuffled]))]
     sizes = np.bincount(classes[ordered], minlength=len(n_new))
-    n_children = np.concatenate([_spread(total, size) for total, size in zip(n_new, sizes, strict=True)])
+    n_children = np.concatenate(
+        [_spread(total, size) for total, size in zip(n_new.tolist(), sizes.tolist(), strict=True)]
+    )
 
     starts = np.flatnonzero(np.r_[True, (np.diff(classes[ordered]) != 0) | (np.diff(batches[ordered]) != 0)])
     grows = np.add.reduceat(n_children, starts) > 0
@@ -39,6 +41,7 @@ def plan_families(classes: np.ndarray, batches: np.ndarray, n_new: np.ndarray, s
         pool[cells] = True
     positions = pool.cumsum() - 1
     return Families(
+        classes >= 0,
         pool,
         [positions[cells] for cells in members],
         classes[ordered[starts[grows]]],
@@ -48,5 +51,5 @@ def plan_families(classes: np.ndarray, batches: np.ndarray, n_new: np.ndarray, s
 
 def _spread(total: int, n_parts: int) -> np.ndarray:
     """Split a whole number so that any run of parts gets its share to within one."""
-    quotient, remainder = divmod(int(total), int(n_parts))
+    quotient, remainder = divmod(total, n_parts)
     return quotient + np.diff(np.arange(n_parts + 1) * remainder // n_parts)

@@ -11,7 +11,7 @@ from scplug._core.seeds import generator
 from scplug._methods.oversampling.clusters import Clusters
 from scplug._methods.oversampling.stack import as_block, as_csr
 
-SOURCE_SHARES = 0.5, 0.25, 0.25  # of the genes: the parent's, and each relative's
+SOURCE_SHARES = 1 / 2, 1 / 6, 1 / 6, 1 / 6  # of the genes: the parent's, and each relative's
 N_STARTS = 2**16  # ways of dividing the genes among a cell's sources
 BLEND = -1  # the start that takes every gene from all sources
 

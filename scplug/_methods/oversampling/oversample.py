@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from scipy import sparse
 
 from scplug._core.blocks import Block
 from scplug._core.matrix import Matrix
@@ -13,7 +12,7 @@ from scplug._core.seeds import generator
 from scplug._core.threads import thread_map
 from scplug._methods.oversampling.centers import CenterDraw
 from scplug._methods.oversampling.clusters import Clusters, Rows, find_clusters
-from scplug._methods.oversampling.counts import CountDraw
+from scplug._methods.oversampling.counts import CountDraw, find_emphasis
 from scplug._methods.oversampling.families import Families
 from scplug._methods.oversampling.links import find_link
 from scplug._methods.oversampling.mosaic import MosaicDraw
@@ -27,7 +26,7 @@ N_TRIAL_CELLS = 100  # drawn to foresee the output's size
 
 
 class Granularity(NamedTuple):
-    """How finely families are split where the user does not say."""
+    """How finely families are split."""
 
     cells_per_cluster: int
     max_clusters: int
@@ -66,14 +65,15 @@ class Oversampled:
     clusters: Clusters
 
 
+class _Recipe(NamedTuple):
+    name: str
+    layers: list[str]  # those that the draw returns rows for
+    clusters: Clusters
+    draw: Draw
+
+
 def oversample(
-    layers: Mapping[str, Layer],
-    families: Families,
-    *,
-    counts: str | None,
-    published: bool,
-    n_clusters: int | None,
-    seed: int,
+    layers: Mapping[str, Layer], families: Families, *, counts: str, published: bool, n_clusters: int | None, seed: int
 ) -> Oversampled:
     """Add a row per planned cell to the `layers`. The first guides the draw; `counts` may hold its counts."""
     if not families.members:
@@ -81,47 +81,66 @@ def oversample(
         stacks = _start_stacks(list(layers.values()), 0, [0] * len(layers))
         copies = {name: stack.finish() for name, stack in zip(layers, stacks, strict=True)}
         return Oversampled(copies, "none", Clusters(nothing, nothing, []))
-    pools = {name: layer.matrix.subset(rows=families.pool).to_csr() for name, layer in layers.items()}
-
-    def split(rows: Rows, default: Granularity | None) -> Clusters:
-        return find_clusters(rows, families.members, default if n_clusters is None else lambda _: n_clusters, seed)
-
-    if published:
-        kind, names, clusters = "centers", list(layers), split(next(iter(pools.values())), None)
-        whole = [layer.matrix.summary.whole for layer in layers.values()]
-        draw: Draw = CenterDraw(list(pools.values()), whole, clusters)
-    else:
-        kind, names, clusters, draw = _realistic_draw(layers, pools, counts, split, seed)
-    del pools
-    matrices = _run(draw, [layers[name] for name in names], families.parents, seed)
-    return Oversampled(dict(zip(names, matrices, strict=True)), kind, clusters)
+    pool = _Pool(layers, families, n_clusters, seed)
+    recipe = pool.centers() if published else pool.realistic(counts)
+    del pool  # Only the rows that the draw needs stay in memory beside the output.
+    matrices = _run(recipe.draw, [layers[name] for name in recipe.layers], families.parents, seed)
+    return Oversampled(dict(zip(recipe.layers, matrices, strict=True)), recipe.name, recipe.clusters)
 
 
-def _realistic_draw(
-    layers: Mapping[str, Layer],
-    pools: Mapping[str, sparse.csr_array],
-    counts: str | None,
-    split: Callable[[Rows, Granularity], Clusters],
-    seed: int,
-) -> tuple[str, list[str], Clusters, Draw]:
-    """Return the draw's name, the layers that it serves, its sub-clusters and the draw itself."""
-    guide = next(iter(layers))
-    counts = next((name for name in (guide, counts) if name is not None and layers[name].holds_counts), None)
-    required = [name for name, layer in layers.items() if layer.required]
-    if counts is None and all(is_continuous(pools[name]) for name in required):
-        points = {name: pool.toarray() for name, pool in pools.items() if name in required or is_continuous(pool)}
-        clusters = split(points[guide], FINE)
-        return "scores", list(points), clusters, ScoreDraw(list(points.values()), clusters)
+class _Pool:
+    """The real cells that new ones are made from, and the draws that can be prepared from them."""
 
-    clusters = split(Matrix.of(pools[guide]).log_normalised().to_csr() if counts == guide else pools[guide], COARSE)
-    if counts is not None:
-        alike = [name for name, layer in layers.items() if np.array_equal(layer.genes, layers[counts].genes)]
-        links = {name: link for name in alike if (link := find_link(pools[counts], pools[name]))}
-        if links.keys() >= set(required):
-            draw = CountDraw(pools[counts], list(links.values()), clusters, limits(layers[counts].dtype)[1], seed)
-            return "counts", list(links), clusters, draw
-    genes = [layer.genes for layer in layers.values()]
-    return "mosaic", list(layers), clusters, MosaicDraw(list(pools.values()), genes, clusters, seed)
+    def __init__(self, layers: Mapping[str, Layer], families: Families, n_clusters: int | None, seed: int) -> None:
+        self.layers, self.families, self.n_clusters, self.seed = layers, families, n_clusters, seed
+        self.rows = {name: layer.matrix.subset(rows=families.pool).to_csr() for name, layer in layers.items()}
+        self.guide = next(iter(layers))
+        self.required = {name for name, layer in layers.items() if layer.required}
+
+    def centers(self) -> _Recipe:
+        clusters = self._split(self.rows[self.guide], None)
+        whole = [layer.matrix.summary.whole for layer in self.layers.values()]
+        return _Recipe("centers", list(self.rows), clusters, CenterDraw(list(self.rows.values()), whole, clusters))
+
+    def realistic(self, counts: str) -> _Recipe:
+        if self.layers[self.guide].holds_counts:
+            clusters = self._split(Matrix.of(self.rows[self.guide]).log_normalised().to_csr(), COARSE)
+            return self._counts(self.guide, clusters) or self._mosaic(clusters)
+        if all(is_continuous(self.rows[name]) for name in self.required):
+            return self._scores()
+        clusters = self._split(self.rows[self.guide], COARSE)
+        return self._counts(counts, clusters) or self._mosaic(clusters)
+
+    def _counts(self, source: str, clusters: Clusters) -> _Recipe | None:
+        """Prepare to draw the counts in `source`, if every required layer follows from them."""
+        layer = self.layers.get(source)
+        if layer is None or not layer.holds_counts:
+            return None
+        alike = [name for name, other in self.layers.items() if np.array_equal(other.genes, layer.genes)]
+        links = {name: link for name in alike if (link := find_link(self.rows[source], self.rows[name]))}
+        if not self.required <= links.keys():
+            return None
+        background = layer.matrix.subset(rows=self.families.labelled).column_moments()[0]
+        emphasis = find_emphasis(
+            self.rows[source], self.families.classes[clusters.families[clusters.labels]], background
+        )
+        draw = CountDraw(self.rows[source], list(links.values()), clusters, emphasis, limits(layer.dtype)[1], self.seed)
+        return _Recipe("counts", list(links), clusters, draw)
+
+    def _mosaic(self, clusters: Clusters) -> _Recipe:
+        genes = [layer.genes for layer in self.layers.values()]
+        return _Recipe(
+            "mosaic", list(self.rows), clusters, MosaicDraw(list(self.rows.values()), genes, clusters, self.seed)
+        )
+
+    def _scores(self) -> _Recipe:
+        points = {name: rows.toarray() for name, rows in self.rows.items() if is_continuous(rows)}
+        clusters = self._split(points[self.guide], FINE)
+        return _Recipe("scores", list(points), clusters, ScoreDraw(list(points.values()), clusters))
+
+    def _split(self, rows: Rows, default: Granularity | None) -> Clusters:
+        rule = default if self.n_clusters is None else Granularity(1, self.n_clusters)
+        return find_clusters(rows, self.families.members, rule, self.seed)
 
 
 def _run(draw: Draw, layers: Sequence[Layer], parents: np.ndarray, seed: int) -> list[Rows]:

@@ -8,7 +8,7 @@ from scipy import sparse
 from scplug._core.blocks import Block, from_compressed, from_dense
 from scplug._core.memory import require_memory
 
-SPARE = 1.05  # room for more entries than expected; more is made in steps of this size
+SPARE = 1.1  # room for more entries than expected, which takes no memory until it is written
 BYTES_PER_CELL = 200  # for its name and annotations
 
 
@@ -69,22 +69,18 @@ class SparseStack:
         filled = self.indptr[self.n_rows]
         entries = slice(filled, filled + rows.nnz)
         if entries.stop > len(self.data):
-            self._resize(int(SPARE * entries.stop))
+            for array in (self.data, self.indices):
+                array.resize(int(SPARE * entries.stop), refcheck=False)  # No view of it exists yet.
         self.data[entries], self.indices[entries] = _fitted(rows.data, self.data.dtype), rows.indices
         self.indptr[self.n_rows + 1 : self.n_rows + len(rows.indptr)] = filled + rows.indptr[1:]
         self.n_rows += rows.shape[0]
 
     def finish(self) -> sparse.csr_array:
         """Hand over the matrix."""
-        self._resize(self.indptr[-1])
-        index_type = _index_type(len(self.data))
-        arrays = self.data, self.indices.astype(index_type, copy=False), self.indptr.astype(index_type)
+        size = self.indptr[-1]
+        index_type = _index_type(size)
+        arrays = self.data[:size], self.indices[:size].astype(index_type, copy=False), self.indptr.astype(index_type)
         return sparse.csr_array(arrays, shape=self.shape)
-
-    def _resize(self, size: int) -> None:
-        # In place: a copy would double the peak memory. No view of these arrays exists yet.
-        self.data.resize(size, refcheck=False)
-        self.indices.resize(size, refcheck=False)
 
 
 def _index_type(n_stored: int) -> type[np.integer]:

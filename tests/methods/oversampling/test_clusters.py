@@ -39,7 +39,9 @@ def test_sub_clusters_stay_within_families():
     clusters = find_clusters(rows, [np.arange(0, 40, 2), np.arange(1, 40, 2)], lambda size: size // 10, seed=0)
     np.testing.assert_array_equal(clusters.families[clusters.labels], np.arange(40) % 2)
     assert set(clusters.labels_in_family[1::2]) == {0, 1}
-    np.testing.assert_allclose(clusters.means(rows), [rows[clusters.labels == label].mean(axis=0) for label in range(4)])
+    np.testing.assert_allclose(
+        clusters.means(rows), [rows[clusters.labels == label].mean(axis=0) for label in range(4)]
+    )
     relatives = clusters.relatives(np.arange(40), 200, np.random.default_rng(0))
     for cell, drawn in enumerate(relatives):
         assert set(drawn) == set(np.flatnonzero(clusters.labels == clusters.labels[cell]))

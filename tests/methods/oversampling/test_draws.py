@@ -6,7 +6,7 @@ from scipy import sparse, stats
 
 from scplug._methods.oversampling.centers import CenterDraw
 from scplug._methods.oversampling.clusters import Clusters
-from scplug._methods.oversampling.counts import draw_counts
+from scplug._methods.oversampling.counts import EMPHASIS, Emphasis, draw_counts, find_emphasis
 from scplug._methods.oversampling.links import find_link
 from scplug._methods.oversampling.mosaic import BLEND, mix_rows
 from scplug._methods.oversampling.scores import VARIANCE_LOST, ScoreDraw, is_continuous
@@ -25,13 +25,18 @@ def counts(rng, n_cells, n_genes, density, dtype):
 def test_counts_are_independent_poisson_draws_or_rounded_rates(seed, n_cells, n_genes, density, dtype):
     rng, n_draws = np.random.default_rng(seed), 4000
     rates = counts(rng, n_cells, n_genes, density, dtype) * rng.random((n_cells, n_genes))
-    tiled, resampled = sparse.csr_array(np.tile(rates, (2 * n_draws, 1))), np.arange(2 * n_draws * n_cells) // n_cells % 2 == 0
-    drawn = as_csr(*draw_counts(tiled.data, tiled.indices, tiled.indptr, resampled, rng), n_genes)
+    tiled, resampled = (
+        sparse.csr_array(np.tile(rates, (2 * n_draws, 1))),
+        np.arange(2 * n_draws * n_cells) // n_cells % 2 == 0,
+    )
+    factors = rng.uniform(0.5, 2, (n_cells, n_genes))
+    emphasis = Emphasis(factors, np.arange(len(resampled)) % n_cells)
+    drawn = as_csr(*draw_counts(tiled.data, tiled.indices, tiled.indptr, resampled, emphasis, rng), n_genes)
     assert drawn.has_canonical_format
     assert drawn.data.all()
 
     poisson, rounded = drawn.toarray().reshape(n_draws, 2, n_cells, n_genes).swapaxes(0, 1)
-    for values, means in ((poisson, rates), (poisson.sum(axis=2), rates.sum(axis=1))):
+    for values, means in ((poisson, rates * factors), (poisson.sum(axis=2), (rates * factors).sum(axis=1))):
         for count in (0, 1, 2, 5, 12, 30):
             np.testing.assert_allclose(np.mean(values <= count, axis=0), stats.poisson.cdf(count, means), atol=0.04)
     assert ((rounded == np.floor(rates)) | (rounded == np.ceil(rates))).all()
@@ -50,6 +55,14 @@ def test_rows_are_mixed_as_dense_arithmetic_would(seed, n_cells, n_genes, densit
     mixed = as_csr(*mix_rows(as_block(sparse.csr_array(cells)), genes, sources, weights, tape, starts), n_genes)
     np.testing.assert_allclose(mixed.toarray(), expected)
     assert mixed.data.all()
+
+
+def test_emphasis_favours_enriched_genes_and_keeps_the_library_size():
+    values = np.array([[10.0, 1, 0], [10, 1, 0], [0, 0, 0], [5, 5, 5]])
+    factors, classes = find_emphasis(sparse.csr_array(values), np.array([7, 7, 8, 9]), background=np.ones(3))
+    assert factors[0, 0] / factors[0, 1] == pytest.approx(10**EMPHASIS)
+    np.testing.assert_allclose(factors[2], 1)
+    np.testing.assert_allclose((values * factors[classes]).sum(axis=1), values.sum(axis=1))
 
 
 @pytest.mark.parametrize("logged", [False, True])
