@@ -122,10 +122,10 @@ def _picture(
     if (columns < 0).any():
         raise stale(TOOL, "genes were removed or renamed")
     matrix = Matrix.of(data, resolve_n_jobs(None)).subset(labels.labelled, np.isin(np.arange(data.shape[1]), columns))
+    if matrix.summary.negative or not matrix.summary.finite:
+        raise stale(TOOL, "the matrix was scaled or changed")
     as_stored = np.argsort(columns)
     means = bin_means(matrix, bins, result.counts.cutoffs[shown][as_stored] if detection else None)
-    if not (means >= 0).all():
-        raise stale(TOOL, "the matrix was scaled")
     highest = 1 if detection else means.max(axis=1, keepdims=True)
     return (means / np.where(highest > 0, highest, 1))[np.argsort(as_stored)]
 

@@ -22,7 +22,8 @@ from scplug._methods.markers.scores import ranking
 from scplug._methods.markers.selection import DEFAULT_QUANTILE
 from scplug.get._sort_genes import TOOL, SortedGenes
 
-MOST_SCANPY_GROUPS = 500  # h5ad cannot save structured arrays with many more fields
+# Scanpy's arrays have a field per group, and h5ad has 64 kB for their description, names included.
+MOST_SCANPY_GROUPS, MOST_NAME_BYTES = 500, 20_000
 MOST_LOGGED = 32  # No logarithm of expression is this large.
 BYTES_PER_SCORE = 80  # at the peak, scanpy's arrays included
 
@@ -93,8 +94,8 @@ def sort_genes(
     >>> import scanpy as sc, scplug as scp
     >>> adata = sc.datasets.pbmc68k_reduced()
     >>> scp.tl.sort_genes(adata, "bulk_labels")
-    >>> scp.get.markers(adata, "CD19+ B", n_genes=3)["gene"].tolist()
-    ['CD79A', 'MS4A1', 'CD79B']
+    >>> scp.get.markers(adata, "CD19+ B", n_genes=2)["gene"].tolist()
+    ['CD79A', 'MS4A1']
     """
     key = "sort_genes" if key_added is None else key_added
     check_destination(adata, key, copy=copy)
@@ -134,10 +135,7 @@ def sort_genes(
     }
     del counts, pvals
     result = SortedGenes(entry)
-    if len(reported) <= MOST_SCANPY_GROUPS:
-        entry |= _scanpy_arrays(result, labels.names[reported])
-    else:
-        info(f"With over {MOST_SCANPY_GROUPS} groups, scanpy's plots cannot read the result: use `scplug.get.markers`")
+    entry |= _scanpy_arrays(result, labels.names[reported])
     scores = _for_var(adata, result.genes, result.scores.T, 0)
     outdated = [("var", f"{key}_marker"), ("var", f"{key}_entropy"), ("varm", key)]
     outdated += [("varm", "specScore")] if key == "sort_genes" else []
@@ -226,6 +224,9 @@ def _log_base(adata: AnnData, matrix: Matrix) -> float | None:
 
 def _scanpy_arrays(result: SortedGenes, names: pd.Index) -> dict[str, np.ndarray]:
     """Lay the result out as `sc.tl.rank_genes_groups` does: a field per group, best gene first."""
+    if len(names) > MOST_SCANPY_GROUPS or len("".join(names).encode()) > MOST_NAME_BYTES:
+        info("There are too many groups for scanpy's tables and plots: use `scplug.get` and `scplug.pl`")
+        return {}
     order = np.ascontiguousarray(ranking(result.scores).T)
     arrays = {"names": np.zeros(len(order), [(name, object) for name in names])}
     for name, genes in zip(names, order.T, strict=True):

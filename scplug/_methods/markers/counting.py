@@ -34,10 +34,11 @@ def gene_totals(matrix: Matrix) -> tuple[np.ndarray, np.ndarray]:
     return sums / scale, n_positive
 
 
-def cell_depths(matrix: Matrix, cutoffs: Cutoffs) -> np.ndarray:
-    """Count each cell's detected genes."""
-    zeros = partial(_zeros, (matrix.shape[:1], np.int32))
-    return matrix.tally(partial(_add_depths, cutoffs), zeros, "Measuring depth")[0]
+def cell_depths(matrix: Matrix, cutoffs: Cutoffs) -> tuple[np.ndarray, np.ndarray]:
+    """Count each cell's positive and detected genes. They share a tally too, half of its bits each."""
+    zeros = partial(_zeros, (matrix.shape[:1], np.int64))
+    (packed,) = matrix.tally(partial(_add_depths, cutoffs), zeros, "Measuring depth")
+    return np.divmod(packed, 1 << 32)
 
 
 def count_detected(
@@ -120,16 +121,18 @@ def _count_cells(block: Block, common: float, by_gene: np.ndarray | None, depths
     data, indices = block.data, block.indices
     for line in range(len(block.indptr) - 1):
         if block.by_row:
-            depth = np.int32(0)  # A narrow counter fits more to a vector.
+            n_positive = n_detected = np.int32(0)  # Narrow counters fit more to a vector.
             for entry in _entries(block, line):
-                depth = np.int32(depth + (data[entry] >= (common if by_gene is None else by_gene[indices[entry]])))
-            depths[block.start + line] += depth
+                cutoff = common if by_gene is None else by_gene[indices[entry]]
+                n_positive = np.int32(n_positive + (data[entry] > 0))
+                n_detected = np.int32(n_detected + (data[entry] >= cutoff))
+            depths[block.start + line] += (np.int64(n_positive) << 32) + n_detected
         else:
             cutoff = common if by_gene is None else by_gene[block.start + line]
             for entry in _entries(block, line):
                 prefetch(data, entry + AHEAD)
                 prefetch(indices, entry + AHEAD)
-                depths[indices[entry]] += data[entry] >= cutoff
+                depths[indices[entry]] += (np.int64(data[entry] > 0) << 32) + (data[entry] >= cutoff)
 
 
 @kernel

@@ -8,24 +8,10 @@ from scipy.special import gammaln, ndtr
 from scplug._core.jit import kernel
 from scplug._core.threads import thread_map
 
-MIN_STRATUM = 10  # cells; each stratum costs the test about one cell's worth of information
 NEGLIGIBLE = 1e-17  # relative to a float64 sum
 MIN_JUMP = 1e-3  # as good as none, but safe to divide by
 NEAR_MEAN = 0.01  # standard deviations, within which the saddlepoint formula is 0 / 0
 TILE = 512  # genes, whose running moments stay in the first-level cache
-
-
-def depth_strata(depths: np.ndarray, batches: np.ndarray, n_strata: int) -> np.ndarray:
-    """Cut each batch at up to `n_strata` quantiles of depth, and number the parts. Equal depths stay together."""
-    strata, n_used = np.empty(len(depths), np.int64), 0
-    for cells in np.split(np.argsort(batches, kind="stable"), np.bincount(batches).cumsum()[:-1]):
-        n_bins = min(n_strata, max(len(cells) // MIN_STRATUM, 1))
-        counts = np.bincount(depths[cells])
-        bins = (counts.cumsum() - counts) * n_bins // len(cells)
-        used = np.unique(bins[counts > 0])
-        strata[cells] = n_used + np.searchsorted(used, bins)[depths[cells]]
-        n_used += len(used)
-    return strata
 
 
 def shuffle_pvalues(

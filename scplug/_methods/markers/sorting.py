@@ -5,8 +5,9 @@ import numpy as np
 from scplug._core.matrix import Matrix
 from scplug._methods.markers.counting import cell_depths, count_detected
 from scplug._methods.markers.cutoffs import choose_cutoffs
-from scplug._methods.markers.pvalues import depth_strata, shuffle_pvalues
+from scplug._methods.markers.pvalues import shuffle_pvalues
 from scplug._methods.markers.scores import GroupCounts
+from scplug._methods.markers.strata import depth_strata
 
 
 def sort_genes(
@@ -26,7 +27,7 @@ def sort_genes(
     cutoffs = choose_cutoffs(matrix, binarize, genes)
     strata = np.zeros_like(codes) if batches is None else batches
     if n_strata > 1:
-        strata = depth_strata(cell_depths(matrix, cutoffs), strata, n_strata)
+        strata = depth_strata(*cell_depths(matrix, cutoffs), strata, n_strata)
     counts, detected_in_strata = count_detected(matrix, cutoffs, codes, strata)
     return counts, shuffle_pvalues(counts.detected, detected_in_strata, codes, strata, matrix.n_jobs)
 
