@@ -99,7 +99,7 @@ def _genes(end: pd.Series) -> pd.Index:
 
 
 def _pairs(table: pd.DataFrame, sources: pd.Index, targets: pd.Index) -> np.ndarray:
-    """Number each edge's pair of genes, with -1 for self-edges and pairs that are not judged."""
+    """Give each edge's pair of genes a number, with -1 for self-edges and pairs that are not judged."""
     source, target = table["source"].astype(str), table["target"].astype(str)
     rows, columns = sources.get_indexer(source), targets.get_indexer(target)
     return np.where((rows >= 0) & (columns >= 0) & (source != target), rows * len(targets) + columns, -1)

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _MOST_EDGES = 300
 _PLACES_PER_GENE = 2.2
-_SIGNS = {1: (BLUE, "-|>", ">", "positive"), -1: (RED, "|-|,widthA=0,widthB=0.35", "|", "negative")}
+_SIGNS = {1: (BLUE, "-|>", "positive (arrow)"), -1: (RED, "|-|,widthA=0,widthB=0.35", "negative (bar)")}
 
 
 def grn(
@@ -80,13 +80,8 @@ def grn(
     strongest = max(importance for *_, importance in graph.edges(data="importance"))
     for source, target, edge in graph.edges(data=True):
         _draw_edge(panel, labels[source], labels[target], edge["sign"], edge["importance"] / strongest)
-    keys = [
-        Line2D([], [], color=color, marker=marker, markevery=[-1], label=name)
-        for color, _, marker, name in _SIGNS.values()
-    ]
-    panel.legend(
-        handles=keys, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=2, frameon=False, fontsize=8, numpoints=2
-    )
+    keys = [Line2D([], [], color=color, label=name) for color, _, name in _SIGNS.values()]
+    panel.legend(handles=keys, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=2, frameon=False, fontsize=8)
     panel.set(xlim=(-0.6, side - 0.4), ylim=(-0.5, side))
     panel.set_axis_off()
     return finish([panel], show, return_fig)
@@ -106,7 +101,7 @@ def _layout(graph: "nx.DiGraph", side: int) -> np.ndarray:
 
 
 def _draw_edge(ax: Axes, source: Text, target: Text, sign: int, strength: float) -> None:
-    color, style, *_ = _SIGNS[sign]
+    color, style, _ = _SIGNS[sign]
     ends = {"patchA": source.get_bbox_patch(), "patchB": target.get_bbox_patch()}
     look = {"arrowstyle": style, "color": color, "linewidth": 0.6 + 1.8 * strength, "mutation_scale": 10}
     arrow = FancyArrowPatch(

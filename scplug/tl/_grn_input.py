@@ -64,7 +64,7 @@ def _why_absent(adata: AnnData, names: pd.Index, wanted: pd.Index) -> str:
         if column(adata, "var", key).astype(str).isin(wanted).any():
             return f"They are in `adata.var[{key!r}]`. Pass `gene_symbols={key!r}`."
     if names.str.startswith("ENS").any() != wanted.str.startswith("ENS").any():
-        return "One side has Ensembl ids and the other symbols. Add the other kind to `adata.var` and pass `gene_symbols=`."
+        return "Only one side has Ensembl ids. Add the other kind of name to `adata.var` and pass `gene_symbols=`."
     return f"Its genes are called {listed(names, 3)}."
 
 

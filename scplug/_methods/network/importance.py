@@ -12,8 +12,8 @@ _FASTEST_RATE = 0.5
 _SHARE_DRAWN = 0.2  # of the candidates, for each stump
 _BOOSTED_PART = 0.25
 _CHANCE_GAIN = 32.0  # a deviance that stumps rarely find in noise
-_CHANCE_DEVIANCE = 1.1  # just above the mean deviance, over its candidates, of a target that is noise
-_STEEPNESS = 8
+_CHANCE_OF_ONE = 12.0  # and one that a single correlation rarely reaches
+_CHANCE_PER_CANDIDATE = 1.1  # just above the mean deviance of a target that is noise
 _PRIOR_GAIN = 4.0  # a prior's strongest edges count this many times over
 
 
@@ -44,9 +44,14 @@ def _deviances(binned: Binned, response: np.ndarray, correlation: np.ndarray) ->
 
 
 def _blend(jointly: np.ndarray, alone: np.ndarray, n_candidates: int) -> np.ndarray:
-    """Average the shares of both kinds of gain, and scale them to nothing for a target that looks like noise."""
+    """Average the shares of both kinds of gain, and fade out targets and edges that look like noise."""
     alone = np.maximum(alone, jointly - _CHANCE_GAIN)  # Correlation misses what is not monotonic.
     if not jointly.any() or not alone.any():
         return np.zeros_like(alone)
-    odds = (alone.sum() / (_CHANCE_DEVIANCE * n_candidates)) ** _STEEPNESS
-    return odds / (1 + odds) * (_BOOSTED_PART * jointly / jointly.sum() + (1 - _BOOSTED_PART) * alone / alone.sum())
+    chance = max(_CHANCE_PER_CANDIDATE * n_candidates, n_candidates + _CHANCE_OF_ONE)
+    shares = _BOOSTED_PART * jointly / jointly.sum() + (1 - _BOOSTED_PART) * alone / alone.sum()
+    return shares * _switch(alone.sum() / chance, 8) * _switch((alone + jointly) / _CHANCE_OF_ONE, 1)
+
+
+def _switch(ratio: np.ndarray, steepness: int) -> np.ndarray:
+    return ratio**steepness / (1 + ratio**steepness)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -135,8 +135,7 @@ def _score(shared: Shared, task: _Task) -> _Scores:
 
 def _summed(scores: Iterable[_Scores]) -> Iterator[_Scores]:
     for _, rounds in groupby(scores, lambda part: (part.permutation, part.genes[0])):
-        first = next(rounds)
-        yield first._replace(gains=sum((part.gains for part in rounds), first.gains))
+        yield reduce(lambda total, part: total._replace(gains=total.gains + part.gains), rounds)
 
 
 def _strongest(scores: _Scores, n_edges: int, *, as_shares: bool) -> tuple[np.ndarray, ...]:

@@ -92,7 +92,7 @@ class Effects:
 
     @cached_property
     def borrowing(self) -> np.ndarray:
-        """Regulators × tested: each one's own knock-out, or else shares by the overlap of the knock-outs that move them."""
+        """Regulators × tested: each one's own knock-out, or shares by the overlap of the knock-outs that move both."""
         moved = sparse.csr_array(self.on_regulators > AFFECTED, dtype=float)
         shared, sizes = (moved @ moved[self.tested].T).toarray(), moved.sum(axis=1)
         shares = shared / np.maximum(sizes[:, None] + sizes[self.tested] - shared, 1)

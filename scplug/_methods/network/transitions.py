@@ -10,6 +10,7 @@ from scipy import sparse
 from scplug._methods.network.snapshots import are_snapshots, pair_cells, snapshot_stages
 
 _FLOOR = 1e-6  # dynGENIE3's guard against the logarithm of zero
+_ROUNDING = 1e-12
 
 
 class _Series(NamedTuple):
@@ -19,7 +20,7 @@ class _Series(NamedTuple):
 
 @dataclass(frozen=True)
 class Transitions:
-    """Rows as weighted means of cells, so that any gene's rows follow from its values. A steady state lasts for ever."""
+    """Rows as weighted means of cells, so that any gene's rows follow from its values. Steady states never end."""
 
     before: sparse.csr_array  # rows × cells
     after: sparse.csr_array
@@ -38,10 +39,17 @@ class Transitions:
         return (self.after @ values - before) / self.elapsed + decay * before
 
     def innovation(self, values: np.ndarray) -> np.ndarray:
-        """Find `production` under the α that leaves it uncorrelated with the gene's own state."""
-        state, change = (self.before @ values)[self.moving], self.production(values, 0)[self.moving]
-        state -= state.mean()
-        return self.production(values, max(-np.sum(state * change) / np.sum(state**2), 0) if state.any() else 0)
+        """Find the change that a gene's own state does not explain, and for steady states that state itself.
+
+        Each kind of row is standardised on its own, so that neither drowns the other.
+        """
+        state, change = self.before @ values, self.production(values, 0)[self.moving]
+        largest = np.abs(values).max()
+        response, own = np.empty(len(state)), _standardised(state[self.moving], largest)
+        unexplained = change - min(np.mean(own * change), 0) * own
+        response[self.moving] = _standardised(unexplained, largest / self.elapsed.min())
+        response[~self.moving] = _standardised(state[~self.moving], largest)
+        return response
 
     def one_step_decay(self) -> np.ndarray:
         """Give the rates α = 1/Δt, under which `production` is the next state. Steady states take their median."""
@@ -56,6 +64,12 @@ class Transitions:
             high, low = np.log(np.maximum(course[extremes] - lowest, _FLOOR))
             rates.append((high - low) / np.ptp(series.times[extremes]) if high > low else 0.0)
         return max(rates)
+
+
+def _standardised(values: np.ndarray, scale: float) -> np.ndarray:
+    if not len(values) or np.ptp(values) <= _ROUNDING * scale:
+        return np.zeros(len(values))
+    return (values - values.mean()) / values.std()
 
 
 def group_means(codes: np.ndarray, cells: np.ndarray, n_cells: int) -> sparse.csr_array:

@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+from scipy import sparse
+
+from scplug._methods.network.snapshots import MOST_STAGES
+from scplug._methods.network.transitions import find_transitions
+
+
+def transitions(times, values, series=None):
+    series = np.zeros(len(times), int) if series is None else np.array(series)
+    return find_transitions(np.array(times, float), series, sparse.csr_array(np.reshape(values, (len(times), -1))), 0)
+
+
+def test_unsorted_uneven_replicated_series_beside_a_steady_state():
+    values = np.array([9.0, 1, 7, 3, 5, 10, 4])
+    found = transitions([4, 0, np.nan, 0, 1, 2, 0], values, [0, 0, 0, 0, 0, 1, 1])
+    np.testing.assert_allclose(found.production(values, 0.5), [3.5, 3 + 1, 4 / 3 + 2.5, 3 + 2])
+    np.testing.assert_allclose(found.production(values, found.one_step_decay()), [7 / 2, 5, 9 / 3, 10 / 2])
+
+
+def test_pure_decay_gives_its_rate_and_leaves_nothing_to_explain():
+    times = np.arange(6.0)
+    values = 2 + np.exp(-0.7 * times)
+    found = transitions(times, values)
+    assert found.decay_from_extremes(values, 2) == pytest.approx(0.7)
+    assert found.decay_from_extremes(np.ones(6), 0) == 0
+    assert not found.innovation(values).any()
+
+
+def test_snapshot_cells_stay_rows_and_meet_their_own_kind():
+    kinds, times = np.tile([1.0, 9.0], 40), np.repeat([0, 1], 40)
+    found = transitions(times, kinds + times)
+    np.testing.assert_allclose(found.production(kinds + times, 0), np.ones(40))
+
+
+def test_pseudotime_is_told_from_a_long_trajectory():
+    steps = np.random.default_rng(0).normal(size=(400, 5))
+    assert len(transitions(np.arange(400), steps.cumsum(axis=0)).series[0].times) == 400
+    assert len(transitions(np.arange(400), steps).series[0].times) == MOST_STAGES
