@@ -51,8 +51,8 @@ class _View:
         lines, positions = (self.rows, self.columns) if block.by_row else (self.columns, self.rows)
         start = block.start
         if lines is not None:
-            start, lines = np.count_nonzero(lines[:start]), lines[start : start + len(block.indptr) - 1]
-        return work(select(block, lines, positions, int(start)), *arguments)
+            start, lines = int(np.count_nonzero(lines[:start])), lines[start : start + len(block.indptr) - 1]
+        return work(select(block, lines, positions, start), *arguments)
 
 
 def _log_scaled(block: Block, scale: np.ndarray) -> Block:

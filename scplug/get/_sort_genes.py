@@ -182,7 +182,7 @@ def markers(
     result, labels = SortedGenes.read(adata, key)
     groups = np.arange(len(labels.names)) if group is None else pd.unique(find_groups(labels.names, group))
     counts, order = result.counts, ranking(result.scores[groups])
-    pvals_adj = adjusted(result.pvals[groups], np.count_nonzero(counts.totals))
+    pvals_adj = adjusted(result.pvals[groups], counts.n_tested)
     passed = np.ones(order.shape, bool)
     if max_pval_adj is not None:
         passed &= pvals_adj <= check_number("max_pval_adj", max_pval_adj, 0, 1, closed=True)

@@ -226,7 +226,7 @@ def sort_genes_curves(
     lines = panel.semilogx(ranks, curves[:, -ranks].T, linewidth=1.3)
     panel.set(xlabel="Rank of gene", ylabel="Scaled score")
     if n_columns:
-        style = {"frameon": False, "fontsize": LABEL_SIZE, "title_fontsize": LABEL_SIZE, "alignment": "left"}
-        place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": n_columns, "borderaxespad": 0}
-        panel.legend(lines, map(plain, entries), title="Group (AUC)", labelspacing=0.35, **style, **place)
+        style: dict[str, Any] = {"frameon": False, "fontsize": LABEL_SIZE, "title_fontsize": LABEL_SIZE}
+        style |= {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": n_columns, "borderaxespad": 0}
+        panel.legend(lines, map(plain, entries), title="Group (AUC)", alignment="left", labelspacing=0.35, **style)
     return finish([panel], show, return_fig)

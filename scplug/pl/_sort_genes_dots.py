@@ -13,6 +13,7 @@ from scplug.pl._style import Canvas, panels, plain
 PITCH = 0.19  # inches from one label to the next
 LETTER = 0.07  # inches, at the labels' size
 LABEL_SIZE = 8
+MOST_VECTOR_DOTS = 5000
 LONGEST_SIDE = 60  # inches; beyond it, labels shrink
 
 
@@ -30,7 +31,7 @@ def label_size(n_labels: int) -> float:
 
 def inches_from(panel: Axes, x: float, y: float) -> Transform:
     """Make coordinates in inches from a point of the panel, for keys whose size should not depend on the grid's."""
-    return panel.figure.dpi_scale_trans + ScaledTranslation(x, y, panel.transAxes)
+    return panel.figure.dpi_scale_trans + ScaledTranslation(x, y, panel.transAxes)  # type: ignore[arg-type]
 
 
 def side_bar(panel: Axes, colors: ScalarMappable, title: str, ticks: Sequence[int] = (0, 1), gap: float = 0.1) -> None:
@@ -45,21 +46,13 @@ def draw_dots(
 ) -> list[Axes]:
     """Draw groups × genes: area shows the fraction of cells, and colour the mean relative to the gene's highest."""
     (panel,) = panels(ax, size=grid_size(genes, groups, legend=1.5, least=1))
-    box = panel.get_position().transformed(panel.figure.transSubfigure).size / panel.figure.dpi
-    room = box if ax is not None else (LONGEST_SIDE, LONGEST_SIDE)
+    room = (LONGEST_SIDE, LONGEST_SIDE) if ax is None else np.array(panel.bbox.size) / panel.figure.dpi
     full = (0.9 * 72 * min(PITCH, room[0] / len(genes), room[1] / len(groups))) ** 2
     rows, columns = np.nonzero(fractions)
     highest = means.max(axis=0)
     shades = (means / np.where(highest > 0, highest, 1))[rows, columns]
-    style = {
-        "cmap": "Reds",
-        "vmin": 0,
-        "vmax": 1,
-        "edgecolors": "0.3",
-        "linewidths": 0.3,
-        "rasterized": len(rows) > 5000,
-    }
-    dots = panel.scatter(columns, rows, s=full * fractions[rows, columns], c=shades, **style)
+    dots = panel.scatter(columns, rows, full * fractions[rows, columns], shades, cmap="Reds", vmin=0, vmax=1)
+    dots.set(edgecolor="0.3", linewidth=0.3, rasterized=len(rows) > MOST_VECTOR_DOTS)
     panel.set(xlim=(-0.7, len(genes) - 0.3), ylim=(len(groups) - 0.3, -0.7))
     panel.set_xticks(range(len(genes)), map(plain, genes), rotation=90, size=label_size(len(genes)), style="italic")
     panel.set_yticks(range(len(groups)), map(plain, groups), size=label_size(len(groups)))

@@ -236,7 +236,7 @@ def _scanpy_arrays(result: SortedGenes, names: pd.Index) -> dict[str, np.ndarray
         "scores": result.scores.astype(np.float32),
         "logfoldchanges": result.log_fold_changes,
         "pvals": result.pvals,
-        "pvals_adj": adjusted(result.pvals, np.count_nonzero(result.counts.totals)),
+        "pvals_adj": adjusted(result.pvals, result.counts.n_tested),
     }
     for slot, table in tables.items():
         arrays[slot] = table.take(order).view([(name, table.dtype) for name in names]).ravel()

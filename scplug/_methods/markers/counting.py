@@ -47,7 +47,7 @@ def count_detected(
     """Tabulate the `groups` of cells, and also count the detecting cells of the `strata` (strata × genes)."""
     (group_rows, group_starts), (stratum_rows, stratum_starts) = _tally_rows(groups), _tally_rows(strata)
     shapes = [(int(rows.max()) + 1, matrix.shape[1]) for rows in (group_rows, stratum_rows)]
-    n_bytes = (matrix.n_jobs + 2) * (8 * np.prod(shapes[0]) + 2 * np.prod(shapes[1]))
+    n_bytes = (matrix.n_jobs + 2) * (8 * shapes[0][0] + 2 * shapes[1][0]) * matrix.shape[1]
     require_memory(n_bytes, "Counting genes", "Use fewer groups, batches, strata or threads.")
     scale = _fixed_point_scale(matrix, VALUE_BITS)
     add = partial(_add_detected, cutoffs, scale, group_rows, stratum_rows)
@@ -84,6 +84,7 @@ def _zeros(*layouts: tuple[tuple[int, ...], type]) -> tuple[np.ndarray, ...]:
     return tuple(np.zeros(shape, dtype) for shape, dtype in layouts)
 
 
+# Workers receive these three by name. A kernel would travel whole and be compiled again.
 def _add_totals(scale: float, block: Block, totals: np.ndarray) -> None:
     _sum_genes(block, scale, totals)
 
@@ -117,7 +118,7 @@ def _sum_genes(block: Block, scale: float, totals: np.ndarray) -> None:
 
 
 @kernel
-def _count_cells(block: Block, common: float, by_gene: np.ndarray | None, depths: np.ndarray) -> None:
+def _count_cells(block: Block, common: np.floating, by_gene: np.ndarray | None, depths: np.ndarray) -> None:
     data, indices = block.data, block.indices
     for line in range(len(block.indptr) - 1):
         if block.by_row:
@@ -139,7 +140,7 @@ def _count_cells(block: Block, common: float, by_gene: np.ndarray | None, depths
 def _count_genes(
     block: Block,
     lines: np.ndarray,
-    common: float,
+    common: np.floating,
     by_gene: np.ndarray | None,
     scale: float,
     groups: np.ndarray,
@@ -149,7 +150,7 @@ def _count_genes(
 ) -> None:
     data, indices = block.data, block.indices
 
-    def add(entry: int, ahead: int, group: int, stratum: int, gene: int) -> None:
+    def add(entry: int, ahead: np.uint64, group: int, stratum: int, gene: np.uint32) -> None:
         prefetch(data, entry + ahead)
         prefetch(indices, entry + ahead)
         value = data[entry]

@@ -73,7 +73,9 @@ def _bin_by_class(
 
 
 @kernel
-def _bin_window(bits: np.ndarray, low: int, high: int, shift: int, guess: int, counts: np.ndarray) -> None:
+def _bin_window(
+    bits: np.ndarray, low: np.integer, high: np.integer, shift: int, guess: np.integer, counts: np.ndarray
+) -> None:
     """Few entries lie in the window, so vector instructions count the others, and mark those to be binned.
 
     Entries equal to `guess` are counted in that way too, because in raw counts they are the majority.

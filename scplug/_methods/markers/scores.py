@@ -23,6 +23,11 @@ class GroupCounts:
         """D, the number of cells that detect each gene."""
         return self.detected.sum(axis=0, dtype=np.int64)
 
+    @property
+    def n_tested(self) -> int:
+        """How many genes some cell detects."""
+        return int(np.count_nonzero(self.totals))
+
     @cached_property
     def scores(self) -> np.ndarray:
         """The specificity score k² / (n D). One division of whole numbers keeps equal scores equal."""
