@@ -12,6 +12,7 @@ from scplug._methods.mixture import model, moves
 from scplug._methods.mixture.coordinates import GRID
 
 N_STARTING_GROUPS = 20  # Splits add components readily; merges are slow to undo a start with too many.
+GROUPS_PER_AXIS = 3  # More would be so thin in one or two dimensions that the prior favoured slivers.
 N_PROPOSALS = 10  # splits or merges per sweep
 PRECISION = 1e-11  # A narrower component, relative to the sum of squares, would be lost to rounding in its moments.
 CELLS_PER_CALL = 10_000  # keeps a kernel call short enough for Ctrl-C
@@ -59,9 +60,8 @@ class Chain:
     def adopt(self, prior: model.Prior) -> None:
         """Continue under `prior`, from its expected ψ."""
         self.prior, self.scale = prior, prior.expected_scale
-        self.components = moves.make_components(
-            model.scatter_matrices(self.cells, self.labels), self.scale, self.alpha, prior
-        )
+        scatters = model.scatter_matrices(self.cells, self.labels)
+        self.components = moves.make_components(scatters, self.scale, self.alpha, prior)
 
     def sweep(self) -> None:
         """Update everything once."""
@@ -102,8 +102,10 @@ def without_gaps(labels: np.ndarray) -> np.ndarray:
 
 def starting_groups(points: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Make rough k-means groups, and return them with the variance within them along each axis."""
+    # scikit-learn's k-means would tie the result to its thread count.
+    n_groups = min(int(np.sqrt(len(points))), GROUPS_PER_AXIS * points.shape[1], N_STARTING_GROUPS)
     centres, nearest = [], np.full(len(points), 1.0)
-    for group in range(min(int(np.sqrt(len(points))), 3 * points.shape[1], N_STARTING_GROUPS)):  # k-means++
+    for group in range(n_groups):  # k-means++
         centres.append(points[rng.choice(len(points), p=nearest / nearest.sum())])
         distances = np.square(points - centres[-1]).sum(axis=1) + GRID**2
         nearest = np.minimum(nearest, distances) if group else distances

@@ -68,9 +68,8 @@ def saddle_ratio(positions: np.ndarray, in_second: np.ndarray, weights: np.ndarr
         return np.inf
     bins = np.rint((positions - start) / (stop - start) * STEPS) + REACH
     inside = (bins >= 0) & (bins <= STEPS + 2 * REACH)
-    density = np.convolve(
-        np.bincount(bins[inside].astype(int), weights[inside], STEPS + 2 * REACH + 1), WINDOW, "valid"
-    )
+    counts = np.bincount(bins[inside].astype(int), weights[inside], STEPS + 2 * REACH + 1)
+    density = np.convolve(counts, WINDOW, "valid")
     peaks = np.minimum(np.maximum.accumulate(density), np.maximum.accumulate(density[::-1])[::-1])
     with np.errstate(divide="ignore"):
         return np.min((np.sqrt(density) + n_errors / 2) ** 2 / peaks)
@@ -107,7 +106,7 @@ class Joiner:
             if len(members) <= 2 * n_links:
                 continue
             upper = bisect(self.cells[members, 1:])
-            sides = np.full(len(labels), 2)
+            sides = np.full(len(labels), 2)  # 2 is outside the component
             sides[members] = upper
             links = contingency(sides[members, None], sides[self.neighbours[members]], (2, 3))
             crossing = (links[0, 1] + links[1, 0]) / np.bincount(upper, degrees[members]).min()
@@ -123,14 +122,14 @@ class Joiner:
         links = links + links.T
         volumes, untested = links.sum(axis=1), ~np.eye(len(links), dtype=bool)
         while (candidates := links * untested).any():
+            # Links are ranked by their share of the smaller group's, times their excess over chance.
             crossing = candidates / np.minimum.outer(volumes, volumes)
             first, second = divmod(np.argmax(crossing * candidates / np.outer(volumes, volumes)), len(links))
             untested[first, second] = untested[second, first] = False
             groups = owners[draw.labels]
             members = np.flatnonzero((groups == first) | (groups == second))
-            if not self._separated(
-                members, groups[members] == second, crossing[first, second], draw.scale, ERRORS_TO_KEEP
-            ):
+            in_second = groups[members] == second
+            if not self._separated(members, in_second, crossing[first, second], draw.scale, ERRORS_TO_KEEP):
                 for totals in (volumes, links, links.T):
                     totals[first] += totals[second]
                 links[second] = links[:, second] = 0

@@ -16,7 +16,7 @@ MAX_COMPONENTS = 500  # The prior is truncated here, far above what data asks fo
 # Slots after those of the components: one that stays empty, and three in which proposals are built.
 N_RESERVED = 4
 # These are numpy integers, because numba compiles a helper anew for each Python integer that is passed to it.
-EMPTY, FIRST, SECOND, BOTH = -1 - np.arange(N_RESERVED)
+EMPTY, FIRST, SECOND, BOTH = np.array([-1, -2, -3, -4])
 JOIN, LEAVE = np.array([1, -1])
 NEGLIGIBLE = -40.0  # A log weight this far below the best is under float64's resolution.
 SMALLEST_RATIO = 1e-15  # of determinants, which rounding could otherwise make negative
