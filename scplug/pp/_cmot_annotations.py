@@ -70,14 +70,21 @@ def _type_with_gaps(values: pd.Series) -> Any:
 
 def projected_pca(adata: AnnData, augmented: AnnData) -> tuple[np.ndarray, np.ndarray] | None:
     """Extend the PCA to the new cells and return it with its loadings, if those still give the real cells' place."""
-    layer = adata.uns.get("pca", {}).get("params", {}).get("layer")
-    matrix: Any = augmented.X if layer is None else augmented.layers.get(layer)
-    if matrix is None or "X_pca" not in adata.obsm or "PCs" not in adata.varm:
+    if "X_pca" not in adata.obsm or "PCs" not in adata.varm:
         return None
     real, loadings = np.asarray(loaded(adata.obsm["X_pca"])), np.asarray(loaded(adata.varm["PCs"]))
     if real.ndim != 2 or real.shape[1] > loadings.shape[1]:
         return None
     axes = loadings[:, : real.shape[1]].astype(np.float64)
+    layers: Any = augmented.layers
+    for matrix in (augmented.X, *layers.values()):
+        if matrix is not None and (points := _projected(matrix, axes, real)) is not None:
+            return points, loadings
+    return None
+
+
+def _projected(matrix: Any, axes: np.ndarray, real: np.ndarray) -> np.ndarray | None:
+    """Place all rows on the `axes`, if that puts the first ones at their `real` coordinates."""
     # scanpy does not keep the mean that it subtracted, but it shows as the same offset in every cell.
     checked = slice(0, len(real), -(-len(real) // N_CHECKED_CELLS))
     offsets = matrix[checked] @ axes - real[checked]
@@ -85,9 +92,8 @@ def projected_pca(adata: AnnData, augmented: AnnData) -> tuple[np.ndarray, np.nd
         return None
     matrix = matrix.tocsr() if hasattr(matrix, "tocsr") else matrix
     offset, step = offsets.mean(axis=0), max(PROJECTED_ENTRIES // len(axes), 1)
-    starts = progress(range(len(real), augmented.n_obs, step), "Projecting cells")
-    parts = [(matrix[first : first + step] @ axes - offset).astype(real.dtype) for first in starts]
-    return np.vstack([real, *parts]), loadings
+    starts = progress(range(len(real), matrix.shape[0], step), "Projecting cells")
+    return np.vstack([real, *((matrix[first : first + step] @ axes - offset).astype(real.dtype) for first in starts)])
 
 
 def kept_uns(adata: AnnData, *, with_pca: bool) -> dict[str, Any]:

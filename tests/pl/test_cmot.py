@@ -31,7 +31,7 @@ def test_an_embedding_that_was_asked_for_must_exist():
 
 def test_silhouettes_show_the_choice_under_current_names():
     adata = scp.pp.cmot(counts(), "group", method="centers")
-    adata.rename_categories("group", ["w", "$x$", "_y", "z"])
+    adata.obs["group"] = adata.obs["group"].cat.rename_categories(["w", "$x$", "_y", "z"])
     left, right = scp.pl.cmot_silhouette(adata[::-1], show=False)
     assert [text.get_text() for text in right.get_legend().texts] == [r"\$x\$", "_y", "z", "chosen"]
     used = adata.obs.groupby("group", observed=True)["cmot_cluster"].nunique()

@@ -140,6 +140,7 @@ def test_the_classic_object_gets_one_draw_in_all_its_matrices(log):
 
 
 @pytest.mark.parametrize("options", [{}, {"layer": "counts"}, {"mask_var": np.arange(80) < 50}])
+@pytest.mark.filterwarnings("ignore:The argument .* is deprecated:FutureWarning")
 def test_a_pca_is_projected_only_while_its_loadings_reproduce_it(options):
     adata = normalised()
     adata.layers["counts"] = adata.layers["counts"].astype(np.float32)

@@ -25,7 +25,8 @@ DRAW_ENTRIES = 2**20  # drawn at a time, zeros included
 N_TRIAL_CELLS = 100  # drawn to foresee the output's size
 
 
-class Granularity(NamedTuple):
+@dataclass(frozen=True)
+class Granularity:
     """How finely families are split."""
 
     cells_per_cluster: int
