@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
 from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch
 from matplotlib.text import Text
@@ -74,12 +74,12 @@ def grn(
     width = 0.3 + 0.08 * max(len(gene) for gene in graph)
     (panel,) = panels(ax, size=(max(side * width, 4), max(side * 0.5, 3) + 0.3))
     labels = {}
-    for gene, place in zip(graph, _layout(graph, int(side)), strict=True):
+    for gene, (x, y) in zip(graph, _layout(graph, int(side)), strict=True):
         box = {"boxstyle": "round,pad=0.25", "fc": "#E4E4E4" if graph.out_degree(gene) else "white", "ec": GREY}
-        labels[gene] = panel.text(*place, plain(gene), ha="center", va="center", fontsize=8, bbox=box, zorder=3)
+        labels[gene] = panel.text(x, y, plain(gene), ha="center", va="center", fontsize=8, bbox=box, zorder=3)
     strongest = max(importance for *_, importance in graph.edges(data="importance"))
     for source, target, edge in graph.edges(data=True):
-        _draw_edge(panel, labels[source], labels[target], edge["sign"], edge["importance"] / strongest)
+        panel.add_artist(_Edge(labels[source], labels[target], edge["sign"], edge["importance"] / strongest))
     keys = [Line2D([], [], color=color, label=name) for color, _, name in _SIGNS.values()]
     panel.legend(handles=keys, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=2, frameon=False, fontsize=8)
     panel.set(xlim=(-0.6, side - 0.4), ylim=(-0.5, side))
@@ -100,15 +100,22 @@ def _layout(graph: "nx.DiGraph", side: int) -> np.ndarray:
     return places[linear_sum_assignment(cdist(points, places, "sqeuclidean"))[1]]
 
 
-def _draw_edge(ax: Axes, source: Text, target: Text, sign: int, strength: float) -> None:
-    color, style, _ = _SIGNS[sign]
-    ends = {"patchA": source.get_bbox_patch(), "patchB": target.get_bbox_patch()}
-    look = {"arrowstyle": style, "color": color, "linewidth": 0.6 + 1.8 * strength, "mutation_scale": 10}
-    arrow = FancyArrowPatch(
-        source.get_position(), target.get_position(), connectionstyle="arc3,rad=0.15", **ends, **look
-    )
-    # A label's box gets its size when the label is drawn, so the arrows that end on it must come later.
-    ax.add_patch(arrow).set_zorder(4)
+class _Edge(FancyArrowPatch):
+    """An arrow from one label's box to another's, which passes under all labels."""
+
+    def __init__(self, source: Text, target: Text, sign: int, strength: float) -> None:
+        color, style, _ = _SIGNS[sign]
+        super().__init__(
+            source.get_position(), target.get_position(), patchA=source.get_bbox_patch(), patchB=target.get_bbox_patch()
+        )
+        self.set(arrowstyle=style, connectionstyle="arc3,rad=0.15", mutation_scale=10)
+        self.set(color=color, linewidth=0.6 + 1.8 * strength)
+        self.ends = source, target
+
+    def draw(self, renderer: RendererBase) -> None:
+        for label in self.ends:  # A box otherwise gets its size only when its label is drawn.
+            label.update_bbox_position_size(renderer)
+        super().draw(renderer)
 
 
 def grn_curves(

@@ -12,6 +12,7 @@ from scplug._core.checks import check_choice, check_count
 from scplug._core.expression import read_expression
 from scplug._core.genes import gene_names
 from scplug._core.labels import label_text, real_cells
+from scplug._core.matrix import Matrix
 from scplug._core.results import check_destination, make_params, store
 from scplug._core.seeds import Seed, resolve_seed
 from scplug._core.settings import info, warning
@@ -20,6 +21,7 @@ from scplug._methods.network.study import Study
 from scplug.tl._grn_input import choose_genes, match_knockouts, read_decay, read_perturbations, read_priors, read_times
 
 N_TREES = 1000
+_LOGGED_BOUND = 64  # no logarithm of a count reaches it
 _EVIDENCE = {
     "auto": ("time_key", "knockout_key", "priors"),
     "genie3": (),
@@ -159,7 +161,7 @@ def grn(
     if method == "dyngenie3":
         decay = "estimate" if decay is None else decay
         evidence["decay"] = read_decay(adata, decay, ids, genes)
-    if matrix.summary.counts:
+    if _needs_normalising(matrix):
         info("normalising counts for depth and taking logarithms")
         matrix = matrix.log_normalised()
 
@@ -198,6 +200,13 @@ def _check_evidence(method: str, **arguments: Any) -> None:
         raise ValueError("`method='dyngenie3'` needs a time series. Pass `time_key`, or choose 'genie3'.")
     if method == "irafnet" and not given:
         raise ValueError("`method='irafnet'` needs a prior. Pass `time_key`, `knockout_key` or `priors`.")
+
+
+def _needs_normalising(matrix: Matrix) -> bool:
+    """Recognise counts, also where a correction such as SoupX has left them fractional."""
+    summary, (n_cells, n_genes) = matrix.summary, matrix.shape
+    unlogged_cells = summary.bound > _LOGGED_BOUND and 2 * summary.n_stored < n_cells * n_genes
+    return summary.counts or (unlogged_cells and not summary.negative)
 
 
 def _keep(cells: np.ndarray, usable: np.ndarray, fault: str) -> np.ndarray:

@@ -97,9 +97,11 @@ def test_rare_and_non_monotonic_regulators_outrank_coincidences():
     assert set(pairs(edges)[:2]) == {("0", "1"), ("2", "3")}
 
 
-def test_depth_alone_makes_no_network():
+@pytest.mark.parametrize("correction", [1, 0.93])
+def test_depth_alone_makes_no_network(correction):
     rng = np.random.default_rng(0)
     counts = rng.poisson(rng.lognormal(4, 0.3, (500, 1)), (500, 200))
+    counts = np.hstack([counts * correction, np.zeros((500, 300))])
     assert infer(ad.AnnData(counts), list("0123456789"), n_permutations=2)["fdr"].min() > 0.05
 
 

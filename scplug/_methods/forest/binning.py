@@ -44,7 +44,7 @@ def quantise(inputs: sparse.csc_array, n_bins: int, n_jobs: int = 1) -> Binned:
     starts = np.cumsum([0, *map(len, rows)]).astype(np.uint64)
     by_input = starts, np.concatenate(rows), np.concatenate(bins)
     by_row = _by_row(*by_input, np.concatenate(values), n_rows)
-    return Binned(*by_row, *by_input, *np.array(shapes).T.copy(), n_rows, n_inputs, n_bins)
+    return Binned._make((*by_row, *by_input, *np.array(shapes).T.copy(), n_rows, n_inputs, n_bins))
 
 
 def _quantise_columns(inputs: sparse.csc_array, n_bins: int, columns: np.ndarray) -> list[tuple[np.ndarray, ...]]:
@@ -63,13 +63,18 @@ def _quantise_columns(inputs: sparse.csc_array, n_bins: int, columns: np.ndarray
 
 
 def _upper_edges(values: np.ndarray, n_rows: int, n_bins: int) -> np.ndarray:
-    """Choose the largest value of each bin but the last, given the `values` above a minimum of 0."""
+    """Choose the largest value of each bin but the last, given the `values` above a minimum of 0.
+
+    The minimum has a bin of its own and the others hold equal counts, or lie halfway between that and equal widths.
+    """
     distinct, counts = np.unique(values, return_counts=True)
     if len(distinct) < n_bins:
         return np.r_[0, distinct[:-1]]
-    lowest = [0.0] if n_rows - len(values) >= n_rows / n_bins else []
-    # Halfway between equal counts and equal widths: the first resolves the bulk, the second a few high cells.
-    position = (counts.cumsum() / len(values) + (distinct - distinct[0]) / np.ptp(distinct)) / 2
+    lowest, position = [0.0], counts.cumsum() / len(values)
+    if n_bins < MAX_BINS:
+        # Few bins cannot spare one for a lone minimum, and equal counts would hide a few high cells among the rest.
+        lowest = lowest if n_rows - len(values) >= n_rows / n_bins else []
+        position = (position + (distinct - distinct[0]) / np.ptp(distinct)) / 2
     cuts = np.linspace(0, 1, n_bins - len(lowest) + 1)[1:-1]
     return np.unique(np.r_[lowest, distinct[np.maximum(np.searchsorted(position, cuts, "right") - 1, 0)]])
 

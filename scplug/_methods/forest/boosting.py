@@ -139,8 +139,8 @@ def _shift(
     sizes: np.ndarray,
     shared: np.ndarray,
     worth: np.ndarray,
-    step: float,
-    share: float,
+    step: np.float32,
+    share: np.float32,
     best: np.ndarray,
 ) -> None:
     """Take one stump's prediction off all residual sums, and note the largest gain that each input now offers."""

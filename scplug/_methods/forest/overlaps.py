@@ -60,7 +60,7 @@ def _fill(binned: Binned, overlaps: Overlaps, column: int) -> None:
 
 
 @inline
-def add_row(binned: Binned, row: int, weight: float, histogram: np.ndarray) -> None:
+def add_row(binned: Binned, row: int, weight: float | np.float32, histogram: np.ndarray) -> None:
     """Add `weight` to the row's bin of each input. The sums of bin 0 are incomplete, and never read."""
     for entry in range(binned.row_starts[row], binned.row_starts[row + 1]):
         histogram[binned.row_bins[entry], binned.row_inputs[entry]] += weight

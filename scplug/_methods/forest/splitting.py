@@ -25,12 +25,15 @@ class Node(NamedTuple):
 
 
 class Split(NamedTuple):
-    """A cut below one bin of one input. A negative gain stands for no split."""
+    """A cut below one bin of one input."""
 
     gain: float  # times the node's count
     column: int
     lowest_upper_bin: int
     upper_total: int
+
+
+NO_SPLIT = Split(-1.0, 0, 0, 0)
 
 
 @inline
@@ -58,7 +61,7 @@ def scan_histogram(
         numerator, denominator = _gain(uppers[position], total, count_bits)
         # Positive floats order as their bits do. With the bin in the last bits, one vector maximum finds the cut.
         ranked = np.float64(numerator / denominator).view(np.int64) & -MAX_BINS | position
-        top = max(top, ranked if denominator > 0 else 0)
+        top = max(top, int(ranked) if denominator > 0 else 0)
     position = top & (MAX_BINS - 1)
     numerator, denominator = _gain(uppers[position], total, count_bits)
     if numerator > best.gain * denominator:
@@ -90,7 +93,7 @@ def scan_rows(
         empty[level] = 0
         numerator, denominator = _gain(upper, node.total, count_bits)
         if numerator > best.gain * denominator:
-            best = Split(numerator / denominator, column, np.int64(level), upper)
+            best = Split(numerator / denominator, column, int(np.int64(level)), upper)
     return best
 
 

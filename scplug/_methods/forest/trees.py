@@ -12,7 +12,7 @@ from scplug._core.jit import kernel
 from scplug._core.seeds import random_below
 from scplug._methods.forest.binning import MAX_BINS, Binned
 from scplug._methods.forest.drawing import draw_by_weight, draw_evenly, set_weight, sum_trees
-from scplug._methods.forest.splitting import Node, Split, leaf_kernel, partition, scan_histogram, scan_rows
+from scplug._methods.forest.splitting import NO_SPLIT, Node, Split, leaf_kernel, partition, scan_histogram, scan_rows
 
 MAX_ROWS = 2**24 - 1  # leaves 14 bits for the response
 _FEWEST_ROWS_TO_TRACK = 10  # smaller nodes are quicker to read afresh
@@ -94,7 +94,7 @@ def _grow(
         while n_waiting:
             n_waiting -= 1
             node = Node(np.uint64(waiting[n_waiting, 0]), np.uint64(waiting[n_waiting, 1]), waiting[n_waiting, 2])
-            tracked = node.stop - node.start >= fewest_tracked
+            tracked = bool(node.stop - node.start >= fewest_tracked)
             if tracked:
                 _track(binned, sample, node, np.int64(1))
             while node.total & count_mask > largest_leaf and _varies(sample, node):
@@ -136,7 +136,7 @@ def _varies(sample: _Sample, node: Node) -> bool:
 
 
 @leaf_kernel
-def _track(binned: Binned, sample: _Sample, node: Node, sign: int) -> None:
+def _track(binned: Binned, sample: _Sample, node: Node, sign: np.int64) -> None:
     """Add the node's rows to the histograms of all inputs, or take them out."""
     for position in range(node.start, node.stop):
         row = sample.rows[position]
@@ -148,7 +148,7 @@ def _track(binned: Binned, sample: _Sample, node: Node, sign: int) -> None:
 @leaf_kernel
 def _best_split(bins: np.ndarray, sample: _Sample, draws: _Draws, node: Node, tracked: bool) -> Split:
     """Try `n_draws` inputs, and more while all are constant."""
-    best, n_drawn = Split(-1.0, np.int64(0), np.int64(0), np.int64(0)), np.int64(0)
+    best, n_drawn = NO_SPLIT, 0
     prior = random_below(draws.state, len(draws.priors)) if len(draws.priors) else -1
     while n_drawn < draws.n_draws or (best.gain < 0 and n_drawn < len(draws.candidates)):
         if prior < 0:

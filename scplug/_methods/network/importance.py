@@ -9,7 +9,7 @@ from scplug._methods.network.study import Shared, Target
 
 _TOTAL_RATE = 10.0  # the learning rate times the number of stumps, so that more stumps only reduce chance
 _FASTEST_RATE = 0.5
-_SHARE_DRAWN = 0.2  # of the candidates, for each stump
+_SHARE_DRAWN = 0.2  # of the candidates, for each stump; at least their root
 _BOOSTED_PART = 0.25
 _CHANCE_GAIN = 32.0  # a deviance that stumps rarely find in noise
 _CHANCE_OF_ONE = 12.0  # and one that a single correlation rarely reaches
@@ -24,7 +24,7 @@ def boosted(shared: Shared, target: Target, n_trees: int, state: np.ndarray) -> 
     response = target.values if shared.transitions is None else shared.transitions.innovation(target.values)
     if left_out.all() or not len(candidates):
         return np.zeros(binned.n_inputs)
-    settings = {"n_stumps": n_trees, "n_draws": max(round(_SHARE_DRAWN * len(candidates)), 1)}
+    settings = {"n_stumps": n_trees, "n_draws": round(max(_SHARE_DRAWN * len(candidates), len(candidates) ** 0.5))}
     rate = min(_TOTAL_RATE / n_trees, _FASTEST_RATE)
     jointly = boost(binned, shared.overlaps, response, left_out, candidates, rate=rate, state=state, **settings)
     if left_out.any():
@@ -50,7 +50,8 @@ def _blend(jointly: np.ndarray, alone: np.ndarray, n_candidates: int) -> np.ndar
         return np.zeros_like(alone)
     chance = max(_CHANCE_PER_CANDIDATE * n_candidates, n_candidates + _CHANCE_OF_ONE)
     shares = _BOOSTED_PART * jointly / jointly.sum() + (1 - _BOOSTED_PART) * alone / alone.sum()
-    return shares * _switch(alone.sum() / chance, 8) * _switch((alone + jointly) / _CHANCE_OF_ONE, 1)
+    strength = _switch((alone + jointly) / _CHANCE_OF_ONE, 1)
+    return shares * strength * _switch(alone.sum() / chance, 8)
 
 
 def _switch(ratio: np.ndarray, steepness: int) -> np.ndarray:
