@@ -144,7 +144,10 @@ class Joiner:
         cells = self.cells[members]
         means, covariances = model.means_and_covariances(model.scatter_matrices(cells, in_second), scale, self.prior)
         direction = np.linalg.solve(covariances.sum(axis=0), means[1] - means[0])
-        saddle = saddle_ratio(cells[:, 1:] @ direction, in_second, self.weights[members], n_errors)
+        # Over-represented cells tell more than their weights say, though less than their number.
+        weights = self.weights[members]
+        weights = weights / np.sqrt(min(weights[in_second].mean(), weights[~in_second].mean()))
+        saddle = saddle_ratio(cells[:, 1:] @ direction, in_second, weights, n_errors)
         return saddle * max(1 / MAX_SADDLE, crossing / MAX_LEAK) < self.resolution
 
     def smooth(self, clusters: np.ndarray) -> np.ndarray:
