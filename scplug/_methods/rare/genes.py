@@ -13,12 +13,13 @@ def holds_counts(matrix: Matrix) -> bool:
     return matrix.summary.counts or matrix.summary.bound > LOGGED_BOUND
 
 
-def variable_genes(means: np.ndarray, variances: np.ndarray, eligible: np.ndarray, n_genes: int) -> np.ndarray:
+def variable_genes(matrix: Matrix, n_genes: int, eligible: np.ndarray | bool = True) -> np.ndarray:
     """Mark the `n_genes` eligible genes with the highest normalised Fano factor.
 
     A gene's variance over its mean is compared with the median and the median absolute deviation of that ratio
     among genes of similar mean.
     """
+    means, variances = matrix.column_moments()
     genes = np.flatnonzero(eligible & (means > 0))
     if len(genes) > n_genes:
         genes = genes[np.argsort(means[genes], kind="stable")]

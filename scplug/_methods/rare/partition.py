@@ -30,7 +30,7 @@ def find_outliers(matrix: Matrix, *, strictness: float, seed: int) -> RareCells:
     ranges = np.array(list(matrix.map(_value_range, "Finding the range")))
     thresholds, turns = draw_rounds(matrix.shape[1], ranges[:, 0].min(), ranges[:, 1].max(), seed)
     sample = matrix.subset(rows=random_cells(matrix.shape[0], PCA_CELLS, seed)).to_csr().astype(np.float32)
-    components = Components.fit(sample, np.ones(matrix.shape[1], np.float32), N_COMPONENTS, seed)
+    components = Components.fit(sample, N_COMPONENTS, seed)
 
     work = partial(_groups_and_points, thresholds, turns, components)
     groups, points = map(np.concatenate, zip(*matrix.map(work, "Partitioning cells"), strict=True))
@@ -45,8 +45,7 @@ def _preprocess(matrix: Matrix) -> Matrix:
         expressed = sum(matrix.map(_cells_with_count, "Filtering genes")) >= MIN_CELLS_WITH_COUNT
         # Presence-absence data has no gene that passes.
         matrix = (matrix.subset(columns=expressed) if np.any(expressed) else matrix).log_normalised()
-    genes = variable_genes(*matrix.column_moments(), np.ones(matrix.shape[1], bool), N_GENES)
-    return matrix.subset(columns=genes)
+    return matrix.subset(columns=variable_genes(matrix, N_GENES))
 
 
 def _cells_with_count(block: Block) -> np.ndarray:

@@ -18,7 +18,7 @@ class Components(NamedTuple):
     origin: np.ndarray
 
     @classmethod
-    def fit(cls, cells: sparse.csr_array, weights: np.ndarray, n_components: int, seed: int) -> Self:
+    def fit(cls, cells: sparse.csr_array, n_components: int, seed: int, weights: np.ndarray | float = 1) -> Self:
         """Find the components of `cells` after multiplying each gene by its weight."""
         centred = cells.toarray()
         means = centred.mean(axis=0)

@@ -1,0 +1,68 @@
+"""The ways in which the default method looks at cells."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+
+from scplug._methods.rare.space import Components, unit_rows
+
+N_COMPONENTS = 50
+MEAN_FLOOR = 0.02  # stops the weight of a gene from growing once it is seen in under about 2% of cells
+BASELINE_QUANTILE = 0.9
+
+
+class Cells(NamedTuple):
+    """Cells, described by their variable genes."""
+
+    expression: sparse.csr_array
+    excess: sparse.csr_array  # what lies above each gene's baseline, which is blind to what common cells share
+    # Unit vectors: among the components of expression, and among those of expression and excess together.
+    directions: tuple[np.ndarray, np.ndarray]
+
+    def take(self, rows: np.ndarray) -> "Cells":
+        """Keep some of the cells."""
+        broad, sharp = self.directions
+        return Cells(self.expression[rows], self.excess[rows], (broad[rows], sharp[rows]))
+
+
+class Views(NamedTuple):
+    """What turns expression into `Cells`."""
+
+    baselines: np.ndarray
+    of_expression: Components
+    of_excess: Components
+
+    @classmethod
+    def fit(cls, cells: sparse.csr_array, typical: np.ndarray, max_fraction: float, seed: int) -> Self:
+        """Take the components of excess from all `cells`, and everything else from the `typical` ones."""
+        sample = cells[typical]
+        baselines = column_quantiles(sample, min(BASELINE_QUANTILE, 1 - 2 * max_fraction))
+        # Scarce genes say most about identity. Full standardisation would go too far, and amplify their noise.
+        of_expression = Components.fit(sample, N_COMPONENTS, seed, (sample.mean(axis=0) + MEAN_FLOOR) ** -0.25)
+        return cls(baselines, of_expression, Components.fit(_excess(cells, baselines), N_COMPONENTS, seed))
+
+    def __call__(self, cells: sparse.csr_array) -> Cells:
+        """Describe `cells`."""
+        excess = _excess(cells, self.baselines)
+        broad = unit_rows(self.of_expression(cells))
+        sharp = unit_rows(np.hstack([broad, unit_rows(self.of_excess(excess))]))
+        return Cells(cells, excess, (broad, sharp))
+
+
+def _excess(cells: sparse.csr_array, baselines: np.ndarray) -> sparse.csr_array:
+    excess = cells.copy()
+    excess.data = np.maximum(cells.data - baselines[cells.indices], 0)
+    excess.eliminate_zeros()
+    return excess
+
+
+def column_quantiles(cells: sparse.csr_array, quantile: float) -> np.ndarray:
+    """Find the lower quantile of each column of non-negative values."""
+    columns, n_cells = cells.tocsc(), cells.shape[0]
+    from_top = n_cells - int(quantile * (n_cells - 1))
+    quantiles = np.zeros(cells.shape[1], np.float32)
+    for gene in np.flatnonzero(np.diff(columns.indptr) >= from_top):
+        values = columns.data[columns.indptr[gene] : columns.indptr[gene + 1]]
+        quantiles[gene] = np.partition(values, -from_top)[-from_top]
+    return quantiles
