@@ -123,8 +123,7 @@ class DenseSource(Source):
 
     def row_reader(self, columns: np.ndarray | None) -> Callable[[int, int], Block]:
         """Make the function that reads a span of rows, with only these `columns`, as a canonical block."""
-        kept = slice(None) if columns is None else columns
-        return lambda first, stop: blocks.from_dense(self.data[first:stop, kept], first)
+        return lambda first, stop: blocks.select(blocks.from_dense(self.data[first:stop], first), None, columns, first)
 
 
 class SparseSource(Source):
