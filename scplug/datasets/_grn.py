@@ -99,7 +99,7 @@ def _wire(n_genes: int, random: np.random.Generator) -> np.ndarray:
     weights = np.zeros((n_genes, n_genes))
     for target in range(1, n_genes):
         appeal = 1 + np.count_nonzero(weights[:target], axis=1)  # Regulators with targets attract more: hubs.
-        sources = random.choice(target, min(random.integers(1, 3), target), replace=False, p=appeal / appeal.sum())
+        sources = random.choice(target, min(int(random.integers(1, 3)), target), replace=False, p=appeal / appeal.sum())
         weights[sources, target] = random.choice([-1, 1], len(sources), p=[0.35, 0.65]) * random.uniform(
             2, 5, len(sources)
         )

@@ -87,10 +87,8 @@ def network_recovery(
 
 
 def _edge_table(table: object, name: str) -> pd.DataFrame:
-    if isinstance(table, pd.DataFrame):
-        table = table if "source" in table else table.rename(columns={"TF": "source"})
-        if {"source", "target"} <= set(table.columns):
-            return table
+    if isinstance(table, pd.DataFrame) and "target" in table and ("source" in table or "TF" in table):
+        return table if "source" in table else table.rename(columns={"TF": "source"})
     raise ValueError(f"`{name}` must be a table of edges with the columns `source` and `target`.")
 
 

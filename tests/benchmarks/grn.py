@@ -50,7 +50,6 @@ def accuracy(data):
     runs = {
         "DREAM4 multifactorial, GENIE3": ("dream4_multifactorial_*", {"method": "genie3"}),
         "DREAM4 multifactorial, default": ("dream4_multifactorial_*", {}),
-        "E. coli subset, GENIE3": ("dream5_*", {"method": "genie3"}),
         "E. coli subset, default": ("dream5_*", {}),
         "BEELINE synthetic, default": ("beeline_synthetic_*", {}),
         "BEELINE synthetic, default with pseudotime": (

@@ -105,7 +105,7 @@ def test_depth_alone_makes_no_network(correction):
     assert infer(ad.AnnData(counts), list("0123456789"), n_permutations=2)["fdr"].min() > 0.05
 
 
-def test_screen_with_named_controls_and_a_partial_panel(log):
+def test_screen_with_named_controls_and_a_partial_panel(log, tmp_path):
     rng = np.random.default_rng(0)
     guides, values = rng.choice(["A", "C", "unmeasured", "NT", "safe", None], 600), rng.normal(size=(600, 4))
     values[guides == "A", 0] = -3
@@ -116,6 +116,8 @@ def test_screen_with_named_controls_and_a_partial_panel(log):
     assert edges["importance"][0] > 3 * edges["importance"][1]
     assert "have no label" in log()
     assert "'unmeasured'" in log()
+    adata.write_h5ad(tmp_path / "screen.h5ad")
+    assert list(ad.read_h5ad(tmp_path / "screen.h5ad").uns["grn"]["params"]["control"]) == ["NT", "safe"]
     with pytest.raises(ValueError, match="'NT'"):
         infer(adata, knockout_key="guide")
 
