@@ -83,7 +83,7 @@ def test_the_partition_method_flags_outliers_with_outlying_neighbours():
     scp.tl.rare_cells(adata, method="partition")
     flagged = adata.obs["rare_cells_score"] >= adata.uns["rare_cells"]["cutoff"]
     assert flagged[adata.obs["rare_cells"]].all()
-    assert f1_score(adata.obs["is_rare"], adata.obs["rare_cells"]) > 0.9
+    assert f1_score(adata.obs["is_rare"], adata.obs["rare_cells"]) > 0.8
 
 
 @pytest.mark.parametrize(

@@ -18,16 +18,16 @@ from scplug._methods.rare.tree import small_branches
 from scplug._methods.rare.views import Cells, Views
 
 MIN_SIZE = 5  # distinct cells; fewer cannot show that they belong together
-N_CANDIDATES = 150  # per tree
+N_CANDIDATES = 120  # per tree
 N_RUNNERS_UP = 10  # rejected candidates that still shape the cells' scores
 STEEPNESS = 6.0  # a cell's score is 5% of a candidate's at its rivals, and 95% at its members
 MAX_OVERLAP = 0.1
 MIN_ORDINARY_SHARE = 0.1
 ROUNDING = 1e-9  # in a sum of shares
 
-# Chosen on labelled data. The second view finds types with few markers or very few cells, but flatters any gene that
+# Chosen on labelled data. The sharp view finds types with few markers or very few cells, but flatters any gene that
 # is on in a few cells, so it needs more evidence. Damaged cells stand apart too, but mostly by what they lack.
-ACCEPTED_EVIDENCE = (0.2, 1.0)
+ACCEPTED_EVIDENCE = (0.2, 1.5)
 MIN_GAIN_OVER_LOSS = 0.2
 
 
@@ -86,6 +86,8 @@ def _candidates(cells: Cells, shares: np.ndarray, view: int, max_fraction: float
     branches.sort(key=lambda branch: -branch[0])
     for promise, members in progress(branches[:N_CANDIDATES], "Judging candidates"):
         profile = profile_axis(cells.directions[view], members)
+        if not profile.separation:
+            continue
         signature, gain = signature_axis(cells.excess, members, profile.rivals)
         evidence = promise * profile.separation * signature.separation
         if evidence > 0 and gain > MIN_GAIN_OVER_LOSS * loss(cells.expression, members, profile.rivals):
@@ -108,12 +110,12 @@ def _best_distinct(candidates: list[Candidate], cells: Cells, strictness: float)
 def _assign(
     views: Views, candidates: list[Candidate], strictness: float, block: Block
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Give each cell a score, and the accepted candidate on whose side it lies farthest, if any."""
+    """Give each cell a score, and the best accepted candidate on whose side it lies, if any."""
     cells = views(block.to_scipy().astype(np.float32, copy=False))
     scores = np.array([each.score for each in candidates])
     leads = np.column_stack([each.lead(cells) for each in candidates])
-    claims = np.where(scores >= strictness, leads, -1)
-    codes = np.where(claims.max(axis=1) > 0, claims.argmax(axis=1), -1)
+    claims = (scores >= strictness) & (leads > 0)
+    codes = np.where(claims.any(axis=1), claims.argmax(axis=1), -1)
     return codes, (scores * expit(STEEPNESS * leads)).max(axis=1)
 
 

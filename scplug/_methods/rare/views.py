@@ -17,7 +17,7 @@ class Cells(NamedTuple):
 
     expression: sparse.csr_array
     excess: sparse.csr_array  # what lies above each gene's baseline, which is blind to what common cells share
-    # Unit vectors: among the components of expression, and among those of expression and excess together.
+    # Unit vectors in the broad view, the components of expression, and in the sharp view, which adds those of excess.
     directions: tuple[np.ndarray, np.ndarray]
 
     def take(self, rows: np.ndarray) -> "Cells":
@@ -30,24 +30,29 @@ class Views(NamedTuple):
     """What turns expression into `Cells`."""
 
     baselines: np.ndarray
-    of_expression: Components
+    of_sample: Components
+    of_sketch: Components
     of_excess: Components
 
     @classmethod
     def fit(cls, cells: sparse.csr_array, typical: np.ndarray, max_fraction: float, seed: int) -> Self:
-        """Take the components of excess from all `cells`, and everything else from the `typical` ones."""
+        """Fit the baselines and the broad view to the `typical` cells, and the sharp view to all."""
         sample = cells[typical]
         baselines = column_quantiles(sample, min(BASELINE_QUANTILE, 1 - 2 * max_fraction))
-        # Scarce genes say most about identity. Full standardisation would go too far, and amplify their noise.
-        of_expression = Components.fit(sample, N_COMPONENTS, seed, (sample.mean(axis=0) + MEAN_FLOOR) ** -0.25)
-        return cls(baselines, of_expression, Components.fit(_excess(cells, baselines), N_COMPONENTS, seed))
+        of_sample = _weighted_components(sample, seed)
+        of_sketch = of_sample if typical.all() else _weighted_components(cells, seed)
+        return cls(baselines, of_sample, of_sketch, Components.fit(_excess(cells, baselines), N_COMPONENTS, seed))
 
     def __call__(self, cells: sparse.csr_array) -> Cells:
         """Describe `cells`."""
         excess = _excess(cells, self.baselines)
-        broad = unit_rows(self.of_expression(cells))
-        sharp = unit_rows(np.hstack([broad, unit_rows(self.of_excess(excess))]))
-        return Cells(cells, excess, (broad, sharp))
+        sharp = np.hstack([unit_rows(self.of_sketch(cells)), unit_rows(self.of_excess(excess))])
+        return Cells(cells, excess, (unit_rows(self.of_sample(cells)), unit_rows(sharp)))
+
+
+def _weighted_components(cells: sparse.csr_array, seed: int) -> Components:
+    """Weigh scarce genes up, as they say most about identity. Standardising would go too far, and amplify noise."""
+    return Components.fit(cells, N_COMPONENTS, seed, (cells.mean(axis=0) + MEAN_FLOOR) ** -0.25)
 
 
 def _excess(cells: sparse.csr_array, baselines: np.ndarray) -> sparse.csr_array:
