@@ -33,7 +33,6 @@ def gather_marks(words: np.ndarray, first: int) -> np.uint64:
     """Pack 64 bytes that are 0 or 1, from byte `first` of the little-endian `words`, into the bits of one word."""
     marked = np.uint64(0)
     for word in range(8):
-        marked |= (words[np.uint64(np.int64(first >> np.uint64(3)) + word)] * GATHER >> np.uint64(56)) << np.uint64(
-            8 * word
-        )
+        eight = words[np.uint64(np.int64(first >> np.uint64(3)) + word)] * GATHER >> np.uint64(56)
+        marked |= eight << np.uint64(8 * word)
     return marked

@@ -128,6 +128,9 @@ def test_a_wild_outlier_hides_nothing():
     points, truth = blobs([200, 200], 5)
     points[0] = 1e5
     assert ari(truth[1:], cluster(points)[1:]) == 1
+    points[0] = 1e10
+    with pytest.raises(ValueError, match="placeholder"):
+        cluster(points)
 
 
 def test_priors_and_alpha_can_be_set():

@@ -7,6 +7,7 @@ import numpy as np
 ROUNDING = 1e-4  # Rows that differ by less than this share of their distance from the centre are equal.
 MIN_DISTINCT = 12  # Fewer distinct rows could not make two clusters, so then their copies count as cells.
 FLAT = 1e-10  # An axis with less than this share of the largest variance holds only rounding error.
+FARTHEST = 1e6  # times the typical distance from the centre. Beside such a cell, the others' axes would look flat.
 GRID = 2.0**-24  # Snapping to it removes the rounding error of a change of units, which would break ties anew.
 
 
@@ -42,8 +43,21 @@ def _some(points: np.ndarray) -> np.ndarray:
     return points[:: len(points) // 10_000 + 1]
 
 
+def _check_reach(points: np.ndarray) -> None:
+    sample = _some(points).astype(float)
+    centre = np.median(sample, axis=0)
+    distances = np.abs(sample - centre).max(axis=1)
+    reach = np.maximum(points.max(axis=0) - centre, centre - points.min(axis=0)).max()
+    if distances.any() and reach > FARTHEST * np.median(distances[distances > 0]):
+        raise ValueError(
+            f"A coordinate lies {reach:.3g} from the centre, over a million times as far as is typical, which would "
+            "hide all other structure. Remove that cell, or check for a placeholder value."
+        )
+
+
 def standardise(points: np.ndarray) -> tuple[np.ndarray, Frame]:
     """Rotate points to their principal axes, drop the flat ones, and centre and scale all by medians."""
+    _check_reach(points)
     mean = points.mean(axis=0, dtype=float)
     centred = points - mean
     extent = max(centred.max(), -centred.min())

@@ -1,0 +1,7 @@
+"""Small simulations with known truth."""
+
+from scplug.datasets._dpmm import five_components
+from scplug.datasets._grn import regulatory_network
+from scplug.datasets._rare_cells import rare_types
+
+__all__ = ["five_components", "rare_types", "regulatory_network"]

@@ -1,0 +1,6 @@
+"""The papers' evaluations."""
+
+from scplug.metrics._cmot import compare_oversampling
+from scplug.metrics._grn import NetworkRecovery, network_recovery
+
+__all__ = ["NetworkRecovery", "compare_oversampling", "network_recovery"]

@@ -1,0 +1,26 @@
+"""Plots, named after their tool."""
+
+from scplug.pl._cmot import cmot, cmot_comparison, cmot_silhouette
+from scplug.pl._dpmm import dpmm_components, dpmm_trace
+from scplug.pl._grn import grn, grn_curves
+from scplug.pl._rare_cells import rare_cells, rare_cells_dotplot, rare_cells_scores
+from scplug.pl._sort_genes import sort_genes_correlation, sort_genes_curves, sort_genes_dotplot, sort_genes_entropy
+from scplug.pl._sort_genes_heatmap import sort_genes_heatmap
+
+__all__ = [
+    "cmot",
+    "cmot_comparison",
+    "cmot_silhouette",
+    "dpmm_components",
+    "dpmm_trace",
+    "grn",
+    "grn_curves",
+    "rare_cells",
+    "rare_cells_dotplot",
+    "rare_cells_scores",
+    "sort_genes_correlation",
+    "sort_genes_curves",
+    "sort_genes_dotplot",
+    "sort_genes_entropy",
+    "sort_genes_heatmap",
+]
