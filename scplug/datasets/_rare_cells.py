@@ -82,7 +82,9 @@ def rare_types(
     require_memory(16 * n_cells * min(depth, n_genes), "The simulation", "Ask for fewer cells or less depth.")
     random = generator(resolve_seed(rng), "rare_types")
 
-    types = np.r_[np.arange(n_cells - sum(rare)) % n_common, np.repeat(np.arange(n_common, n_types), np.int64(rare))]
+    types = np.r_[
+        np.arange(n_cells - sum(rare)) % n_common, np.repeat(np.arange(n_common, n_types), np.array(rare, int))
+    ]
     types = random.permutation(types)
     marked = random.permutation(np.r_[np.arange(n_types).repeat(n_markers), [-1] * (n_genes - n_types * n_markers)])
     marked = marked.astype(int)

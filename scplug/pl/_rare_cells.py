@@ -201,5 +201,5 @@ def _cells(adata: AnnData, key: str) -> tuple[np.ndarray, Labels, list[str]]:
 def _legend(panel: Axes, labels: Labels, colors: list[str]) -> None:
     keys = [Line2D([], [], linestyle="", marker="o", color=color) for color in [*colors, GREY]]
     texts = [f"{plain(name)} ({size:,} cells)" for name, size in zip(labels.names, labels.sizes, strict=True)]
-    layout = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "ncols": -(-len(keys) // LEGEND_ROWS)}
-    panel.legend(keys, [*texts, COMMON], frameon=False, fontsize=8, handletextpad=0.1, **layout)
+    style = {"ncols": -(-len(keys) // LEGEND_ROWS), "frameon": False, "fontsize": 8, "handletextpad": 0.1}
+    panel.legend(keys, [*texts, COMMON], loc="center left", bbox_to_anchor=(1, 0.5), **style)

@@ -105,8 +105,10 @@ def rare_cells(
         samples = read_labels(adata, batch_key, cells)
         cells, batches = samples.labelled, samples.codes[samples.labelled]
     expression = read_expression(adata, layer=layer, use_raw=use_raw, cells=cells, n_jobs=n_jobs)
-    gene_names(adata, expression.genes, gene_symbols)
+    gene_names(adata, expression.genes, gene_symbols)  # Fails now, not in `get`, if the column is absent.
     _check_size(expression.matrix.shape[0], max_fraction if method == "populations" else 1)
+    if not expression.matrix.summary.bound:
+        raise ValueError("All values are zero. Name the matrix that holds expression with `layer=` or `use_raw=True`.")
 
     if method == "populations":
         found = find_populations(

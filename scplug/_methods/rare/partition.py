@@ -42,7 +42,7 @@ def find_outliers(matrix: Matrix, *, strictness: float, seed: int) -> RareCells:
 
 def _preprocess(matrix: Matrix) -> Matrix:
     if holds_counts(matrix):
-        expressed = sum(matrix.map(_cells_with_count, "Filtering genes")) >= MIN_CELLS_WITH_COUNT
+        expressed = sum(matrix.map(_cells_with_count, "Filtering genes"), np.zeros(1)) >= MIN_CELLS_WITH_COUNT
         # Presence-absence data has no gene that passes.
         matrix = (matrix.subset(columns=expressed) if np.any(expressed) else matrix).log_normalised()
     return matrix.subset(columns=variable_genes(matrix, N_GENES))

@@ -26,8 +26,10 @@ MIN_ORDINARY_SHARE = 0.1
 ROUNDING = 1e-9  # in a sum of shares
 
 # Chosen on labelled data. The sharp view finds types with few markers or very few cells, but flatters any gene that
-# is on in a few cells, so it needs more evidence. Damaged cells stand apart too, but mostly by what they lack.
+# is on in part of a common type, so it needs more evidence and leaves the larger groups to the broad view.
 ACCEPTED_EVIDENCE = (0.2, 1.5)
+SIZE_LIMITS = (1.0, 0.5)  # as multiples of `max_fraction`
+# Damaged cells stand apart too, but mostly by what they lack.
 MIN_GAIN_OVER_LOSS = 0.2
 
 
@@ -57,7 +59,7 @@ def find_populations(
         views = Views.fit(sketch.cells, sketch.shares[0] > 0, max_fraction, seed)
         cells = views(sketch.cells)
         for view, shares in enumerate(sketch.shares):
-            candidates += _candidates(cells, shares, view, max_fraction)
+            candidates += _candidates(cells, shares, view, SIZE_LIMITS[view] * max_fraction)
         candidates = _best_distinct(candidates, cells, strictness)
     if not candidates:
         return RareCells(np.full(n_cells, -1), np.zeros(n_cells), np.zeros(0), strictness)
