@@ -31,7 +31,9 @@ def test_normalised_data_gives_the_result_of_its_counts(log):
     adata = simulated(depth=5000)
     expected = called(adata)
     sc.pp.normalize_total(adata)
-    np.testing.assert_array_equal(called(sc.pp.log1p(adata, copy=True) if log else adata), expected)
+    if log:
+        sc.pp.log1p(adata)
+    np.testing.assert_array_equal(called(adata), expected)
 
 
 def test_max_fraction_and_strictness_narrow_the_answer():
