@@ -20,7 +20,9 @@ print("\nRare populations (tl.rare_cells)", populations.round(2).to_string(), se
 
 regulators = ["SPI1", "IRF8", "IRF7", "IRF1", "SPIB", "POU2AF1", "ID2", "HOPX", "FOS", "JUN", "CEBPB", "KLF6"]
 scp.tl.grn(adata, adata.var_names.intersection(regulators))
-print("\nStrongest regulatory edges (tl.grn)", scp.get.edges(adata, n_edges=5).round(3).to_string(index=False), sep="\n")
+print(
+    "\nStrongest regulatory edges (tl.grn)", scp.get.edges(adata, n_edges=5).round(3).to_string(index=False), sep="\n"
+)
 
 balanced = scp.pp.cmot(adata, "bulk_labels")
 sizes = balanced.obs.groupby("bulk_labels", observed=True)["cmot_synthetic"].agg(total="size", synthetic="sum")

@@ -15,6 +15,7 @@ from scplug._core.sources import Source, Tallies, open_source
 
 Result = TypeVar("Result")
 
+LOGGED_BOUND = 64  # no logarithm of expression comes near it
 _EXPONENT_BIAS = 1100  # beyond the exponent of any float64
 _SAMPLE_STEP = 509  # a prime, so that no regular pattern of genes is sampled
 _DROPPED_BITS = 16  # of a sampled float32, which leaves it within 1%
@@ -35,6 +36,11 @@ class Summary:
     def counts(self) -> bool:
         """Whether the values are non-negative whole numbers."""
         return self.whole and not self.negative
+
+    @property
+    def unlogged(self) -> bool:
+        """Whether expression has yet to be logged. Estimated, corrected or normalised counts need not be whole."""
+        return not self.negative and (self.whole or self.bound > LOGGED_BOUND)
 
 
 @dataclass(frozen=True)
@@ -117,6 +123,10 @@ class Matrix:
         unchanged = view.rows is self.view.rows and view.columns is self.view.columns
         return self if unchanged else replace(self, view=view)
 
+    def logged(self) -> Self:
+        """View expression as it is if it has been logged, and otherwise `log_normalised`."""
+        return self.log_normalised() if self.summary.unlogged else self
+
     def log_normalised(self) -> Self:
         """View counts scaled to the median library size and logged, as float32. Later subsets keep these sizes."""
         sizes = self.row_sums()
@@ -135,6 +145,11 @@ class Matrix:
         middle = np.searchsorted(sampled.cumsum(), sampled.sum() / 2)
         near_median = float(np.int32(middle << _DROPPED_BITS).view(np.float32))
         return Summary(n_stored, bound, not n_infinite, bool(n_negative), not n_fractional, near_median)
+
+    def value_range(self) -> tuple[float, float]:
+        """Find the smallest and the largest value, zeros included."""
+        lows, highs = zip(*self.map(_value_range, "Finding the range"), strict=True)
+        return min(lows), max(highs)
 
     def row_sums(self) -> np.ndarray:
         """Sum each row, in float64."""
@@ -168,6 +183,12 @@ def _narrow(earlier: np.ndarray | None, mask: np.ndarray | None) -> np.ndarray |
 
 def _itself(block: Block) -> Block:
     return block
+
+
+def _value_range(block: Block) -> tuple[float, float]:
+    has_zeros = len(block.data) < (len(block.indptr) - 1) * block.width
+    low, high = (0, 0) if has_zeros else (np.inf, -np.inf)
+    return float(block.data.min(initial=low)), float(block.data.max(initial=high))
 
 
 def _empty_summary() -> Tallies:

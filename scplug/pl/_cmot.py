@@ -103,7 +103,7 @@ def _principal_components(adata: AnnData, layer: str | None, use_raw: bool, synt
     from sklearn.decomposition import PCA
 
     matrix = open_matrix(stored_matrix(adata, layer, use_raw), "adata.X")
-    matrix = matrix.log_normalised() if matrix.summary.counts else matrix
+    matrix = matrix.logged()
     fitted = np.zeros(adata.n_obs, bool)
     fitted[np.random.default_rng(0).permutation(np.flatnonzero(~synthetic))[:MAX_FITTED_CELLS]] = True
     sample = matrix.subset(rows=fitted if fitted.any() else None).to_csr()

@@ -38,7 +38,7 @@ def read_points(adata: AnnData, use_rep: str, n_pcs: int | None, *, seed: int, n
     matrix = open_matrix(adata.X, "adata.X", n_jobs=n_jobs)
     if matrix.shape[1] <= (n_pcs or MAX_X_COLUMNS):
         return _dense(matrix), False
-    if matrix.shape[1] > MAX_X_COLUMNS and matrix.summary.counts:
+    if matrix.shape[1] > MAX_X_COLUMNS and matrix.summary.unlogged:
         info("`adata.X` holds counts: log-normalising them for the PCA")
         matrix = matrix.log_normalised()
     if "highly_variable" in adata.var.columns:

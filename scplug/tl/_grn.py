@@ -21,7 +21,6 @@ from scplug._methods.network.study import Study
 from scplug.tl._grn_input import choose_genes, match_knockouts, read_decay, read_perturbations, read_priors, read_times
 
 N_TREES = 1000
-_LOGGED_BOUND = 64  # no logarithm of a count reaches it
 _EVIDENCE = {
     "auto": ("time_key", "knockout_key", "priors"),
     "genie3": (),
@@ -203,10 +202,9 @@ def _check_evidence(method: str, **arguments: Any) -> None:
 
 
 def _needs_normalising(matrix: Matrix) -> bool:
-    """Recognise counts, also where a correction such as SoupX has left them fractional."""
+    """Recognise counts, also where a correction such as SoupX has left them fractional. Arrays are not sparse."""
     summary, (n_cells, n_genes) = matrix.summary, matrix.shape
-    unlogged_cells = summary.bound > _LOGGED_BOUND and 2 * summary.n_stored < n_cells * n_genes
-    return summary.counts or (unlogged_cells and not summary.negative)
+    return summary.counts or (summary.unlogged and 2 * summary.n_stored < n_cells * n_genes)
 
 
 def _keep(cells: np.ndarray, usable: np.ndarray, fault: str) -> np.ndarray:

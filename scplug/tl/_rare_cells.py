@@ -15,7 +15,6 @@ from scplug._core.seeds import Seed, resolve_seed
 from scplug._core.settings import info
 from scplug._methods.markers.scores import ranking
 from scplug._methods.markers.sorting import count_groups
-from scplug._methods.rare.genes import holds_counts
 from scplug._methods.rare.partition import find_outliers
 from scplug._methods.rare.populations import MIN_SIZE, find_populations
 
@@ -149,7 +148,7 @@ def _check_size(n_cells: int, max_fraction: float) -> None:
 
 def _markers(expression: Expression, codes: np.ndarray, n_populations: int) -> dict[str, Any]:
     """Rank genes as `sort_genes` does, and keep what a dot plot of the best needs. Its last row is the common cells."""
-    matrix = expression.matrix.log_normalised() if holds_counts(expression.matrix) else expression.matrix
+    matrix = expression.matrix.logged()
     counts = count_groups(matrix, np.where(codes < 0, n_populations, codes))
     best = ranking(counts.scores[:-1])[:, :N_MARKERS]
     genes, positions = np.unique(best, return_inverse=True)

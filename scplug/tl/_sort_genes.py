@@ -24,7 +24,6 @@ from scplug.get._sort_genes import TOOL, SortedGenes
 
 # Scanpy's arrays have a field per group, and h5ad has 64 kB for their description, names included.
 MOST_SCANPY_GROUPS, MOST_NAME_BYTES = 500, 20_000
-MOST_LOGGED = 32  # No logarithm of expression is this large.
 BYTES_PER_SCORE = 80  # at the peak, scanpy's arrays included
 
 
@@ -217,7 +216,7 @@ def _reported(labels: Labels, groups: Any) -> np.ndarray:
 
 def _log_base(adata: AnnData, matrix: Matrix) -> float | None:
     """Find the base of the values' logarithm, or None if they are not logged."""
-    if matrix.summary.counts or matrix.summary.bound > MOST_LOGGED:
+    if matrix.summary.unlogged:
         return None
     return adata.uns.get("log1p", {}).get("base") or np.e
 

@@ -206,6 +206,7 @@ def full_size(data, n_cells=100_000, n_regulators=1500, n_targets=15_000):
     regulators = np.random.default_rng(0).choice(detected, n_regulators, replace=False)
     scp.tl.grn(adata[:500, :50].copy())
     run = partial(scp.tl.grn, adata, regulators, targets=adata.var_names[:n_targets], n_jobs=2)
-    row = {"wall seconds": wall_seconds(run), "peak MB beyond the input": peak_megabytes(run)}
+    row = {}
+    row["wall seconds"] = wall_seconds(lambda: row.update({"peak MB beyond the input": peak_megabytes(run)}))
     row |= {"million stored values": adata.X.nnz / 1e6, "edges": len(adata.uns["grn"]["edges"])}
     yield f"{n_cells:,} cells, {n_regulators:,} regulators, {n_targets:,} targets, two threads", pd.DataFrame([row])

@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 
 import matplotlib.pyplot as plt
-import numpy as np
 import pandas as pd
 import scanpy as sc
 from sklearn.linear_model import RidgeClassifier
@@ -57,7 +56,20 @@ def calls(adata):
     yield "pl.cmot", partial(draw, scp.pl.cmot, scp.pp.cmot(adata, "cell_type", n_obs=tenth))
     few_genes = adata[:, :50].copy()
     yield "pp.CMOT", partial(scp.pp.CMOT().fit_resample, few_genes.X, few_genes.obs["cell_type"])
-    yield "EXTRA", None
+    ridge = {"classifier": RidgeClassifier(), "n_splits": 2}
+    compare = partial(scp.metrics.compare_oversampling, few_genes, "cell_type", **ridge)
+    yield "metrics.compare_oversampling", compare
+    reference = scp.get.edges(adata, n_edges=100)
+    yield "metrics.network_recovery", partial(scp.metrics.network_recovery, adata, reference)
+    yield "pl.grn_curves", partial(draw, scp.pl.grn_curves, adata, reference)
+    centers = partial(scp.pp.cmot, few_genes, "cell_type", method="centers", n_obs=tenth)
+    yield "pp.cmot, centers", centers
+    yield "pl.cmot_silhouette", partial(draw, scp.pl.cmot_silhouette, centers())
+    scores = scp.metrics.compare_oversampling(few_genes[:1000], "cell_type", **ridge)
+    yield "pl.cmot_comparison", partial(draw, scp.pl.cmot_comparison, scores)
+    yield "datasets.rare_types", partial(scp.datasets.rare_types, adata.n_obs, 200)
+    yield "datasets.five_components", partial(scp.datasets.five_components, adata.n_obs)
+    yield "datasets.regulatory_network", partial(scp.datasets.regulatory_network, 10, n_steady=adata.n_obs)
 
 
 def speed(data):

@@ -64,6 +64,7 @@ def test_subsets_of_subsets_match_numpy(form, shape, density, dtype, seed):
         matrix, values = matrix.subset(rows, columns), values[rows][:, columns].astype(float)
         assert_reads_as(matrix, values)
         np.testing.assert_array_equal(matrix.row_sums(), values.sum(axis=1))
+        assert matrix.value_range() == (values.min(), values.max())
         mean, variance = matrix.column_moments()
         np.testing.assert_allclose(mean, values.mean(axis=0))
         np.testing.assert_allclose(variance, values.var(axis=0, ddof=min(1, len(values) - 1)), atol=1e-12)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from scplug._core.blocks import Block
 from scplug._core.matrix import Matrix
 from scplug._core.memory import require_memory
 from scplug._methods.forest.binning import MAX_BINS, Binned, correlations, dense_bins, quantise
@@ -104,7 +103,7 @@ def prepare(study: Study, method: str, n_trees: int, seed: int) -> Shared:
     else:
         require_memory(binned.n_rows * n_regulators, "A forest", "Use the default method, or fewer regulators.")
         bins = dense_bins(binned)
-    lowest = min(study.matrix.map(_lowest, "Finding the minimum")) if method == "dyngenie3" else 0.0
+    lowest = study.matrix.value_range()[0] if method == "dyngenie3" else 0.0
     return Shared(method, n_trees, seed, study.regulators, binned, overlaps, bins, transitions, lagged, effects, lowest)
 
 
@@ -122,8 +121,3 @@ def _check_rows(n_rows: int, method: str) -> None:
         )
     if n_rows > MAX_ROWS:
         raise ValueError(f"{n_rows:,} cells are more than the {MAX_ROWS:,} that can be counted. Use a subsample.")
-
-
-def _lowest(block: Block) -> float:
-    has_zeros = len(block.data) < block.width * (len(block.indptr) - 1)
-    return float(block.data.min(initial=0 if has_zeros else np.inf))

@@ -5,12 +5,6 @@ import numpy as np
 from scplug._core.matrix import Matrix
 
 N_BINS = 20
-LOGGED_BOUND = 64  # no logarithm of a count comes near it
-
-
-def holds_counts(matrix: Matrix) -> bool:
-    """Tell whether the values have yet to be logged. Estimated or normalised counts need not be whole."""
-    return matrix.summary.counts or matrix.summary.bound > LOGGED_BOUND
 
 
 def variable_genes(matrix: Matrix, n_genes: int, eligible: np.ndarray | bool = True) -> np.ndarray:

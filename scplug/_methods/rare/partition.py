@@ -8,7 +8,7 @@ from scplug._core.blocks import Block
 from scplug._core.jit import kernel
 from scplug._core.matrix import Matrix
 from scplug._core.seeds import generator
-from scplug._methods.rare.genes import holds_counts, variable_genes
+from scplug._methods.rare.genes import variable_genes
 from scplug._methods.rare.neighbours import have_flagged_neighbours
 from scplug._methods.rare.result import RareCells
 from scplug._methods.rare.space import Components, random_cells
@@ -27,8 +27,7 @@ PCA_CELLS = 5000  # enough to estimate that many components
 def find_outliers(matrix: Matrix, *, strictness: float, seed: int) -> RareCells:
     """Score the cells of counts or log-normalised data, and flag those that stand out along with their neighbours."""
     matrix = _preprocess(matrix)
-    ranges = np.array(list(matrix.map(_value_range, "Finding the range")))
-    thresholds, turns = draw_rounds(matrix.shape[1], ranges[:, 0].min(), ranges[:, 1].max(), seed)
+    thresholds, turns = draw_rounds(matrix.shape[1], *matrix.value_range(), seed)
     sample = matrix.subset(rows=random_cells(matrix.shape[0], PCA_CELLS, seed)).to_csr().astype(np.float32)
     components = Components.fit(sample, N_COMPONENTS, seed)
 
@@ -41,7 +40,7 @@ def find_outliers(matrix: Matrix, *, strictness: float, seed: int) -> RareCells:
 
 
 def _preprocess(matrix: Matrix) -> Matrix:
-    if holds_counts(matrix):
+    if matrix.summary.unlogged:
         expressed = sum(matrix.map(_cells_with_count, "Filtering genes"), np.zeros(1)) >= MIN_CELLS_WITH_COUNT
         # Presence-absence data has no gene that passes.
         matrix = (matrix.subset(columns=expressed) if np.any(expressed) else matrix).log_normalised()
@@ -50,11 +49,6 @@ def _preprocess(matrix: Matrix) -> Matrix:
 
 def _cells_with_count(block: Block) -> np.ndarray:
     return np.bincount(block.indices[block.data >= MIN_COUNT], minlength=block.width)
-
-
-def _value_range(block: Block) -> tuple[float, float]:
-    has_zeros = len(block.data) < (len(block.indptr) - 1) * block.width
-    return 0 if has_zeros else float(block.data.min(initial=np.inf)), float(block.data.max(initial=0))
 
 
 def draw_rounds(n_genes: int, lowest: float, highest: float, seed: int) -> tuple[np.ndarray, np.ndarray]:

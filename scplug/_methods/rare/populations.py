@@ -10,7 +10,6 @@ from scipy.special import expit
 from scplug._core.blocks import Block
 from scplug._core.matrix import Matrix
 from scplug._core.threads import progress
-from scplug._methods.rare.genes import holds_counts
 from scplug._methods.rare.result import RareCells
 from scplug._methods.rare.separation import Axis, loss, profile_axis, signature_axis
 from scplug._methods.rare.sketch import read_sketch
@@ -52,7 +51,7 @@ def find_populations(
 ) -> RareCells:
     """Find the populations of counts or log-normalised data that have a score of at least `strictness`."""
     n_cells = matrix.shape[0]
-    matrix = matrix.log_normalised() if holds_counts(matrix) else matrix
+    matrix = matrix.logged()
     sketch = read_sketch(matrix, seed)
     candidates: list[Candidate] = []
     if np.count_nonzero(sketch.shares[0]) > 2 * MIN_SIZE:
