@@ -5,6 +5,8 @@ spiked:  types under 5% are removed, and one type is thinned to a given percenta
 none:    types under 5% are removed, so every call is false.
 """
 
+from functools import partial
+
 import anndata as ad
 import numpy as np
 import pandas as pd
@@ -14,7 +16,7 @@ from sklearn.metrics import f1_score
 from sklearn.neighbors import LocalOutlierFactor
 
 import scplug as scp
-from tests.benchmarks.common import preprocess, resampled_counts, seconds
+from tests.benchmarks.common import peak_megabytes, preprocess, resampled_counts, seconds
 
 UNLABELLED = ["Unknown", "unassigned"]
 NEVER_BACKGROUND = ["CD14+ Monocyte", "CD34+"]
@@ -136,3 +138,24 @@ def speed(data):
         route(adata[:9000].copy())
     times = {name: seconds(lambda route=route: route(adata)) for name, route in routes.items()}
     yield "50,000 cells", pd.DataFrame({"CPU seconds": times})
+
+
+def twenty(data):
+    """Twenty cells of one type among ever more of the other types."""
+    pool, rows = preprocess(resampled_counts(data / "cells/pbmc3k.h5ad", 240_000)), {}
+    del pool.layers["counts"]
+    calls(pool[:9000].copy())
+    for n_cells in (20_000, 200_000):
+        row = rows[f"{n_cells:,}"] = {}
+        for cell_type in ("Platelet", "B", "DC", "FCGR3A+ Mono"):
+            rare = pool.obs["cell_type"] == cell_type
+            adata = pool[np.r_[np.flatnonzero(rare)[:20], np.flatnonzero(~rare)[: n_cells - 20]]].copy()
+            time = seconds(partial(calls, adata, n_jobs=1))
+            populations = adata.obs["rare_cells_population"].cat.codes.to_numpy()
+            truth = np.arange(n_cells) < 20
+            row[cell_type] = max(
+                (f1_score(truth, populations == code) for code in range(populations.max() + 1)), default=0
+            )
+        matrix_megabytes = (adata.X.data.nbytes + adata.X.indices.nbytes) / 1e6
+        row |= {"CPU seconds": time, "peak over matrix": peak_megabytes(partial(calls, adata)) / matrix_megabytes}
+    yield "F1 of the population that best matches 20 cells of one type", pd.DataFrame(rows).T.rename_axis("cells")

@@ -7,6 +7,7 @@ import numpy as np
 from scplug._core.blocks import Block
 from scplug._core.jit import kernel
 from scplug._core.matrix import Matrix
+from scplug._core.memory import require_memory
 from scplug._core.seeds import generator
 from scplug._methods.rare.genes import variable_genes
 from scplug._methods.rare.neighbours import have_flagged_neighbours
@@ -22,10 +23,12 @@ N_COMPONENTS = 20
 WHISKER = 1.5
 
 PCA_CELLS = 5000  # enough to estimate that many components
+BYTES_PER_CELL = 600
 
 
 def find_outliers(matrix: Matrix, *, strictness: float, seed: int) -> RareCells:
     """Score the cells of counts or log-normalised data, and flag those that stand out along with their neighbours."""
+    require_memory(BYTES_PER_CELL * matrix.shape[0], "The partition method", "Use the default method, or fewer cells.")
     matrix = _preprocess(matrix)
     thresholds, turns = draw_rounds(matrix.shape[1], *matrix.value_range(), seed)
     sample = matrix.subset(rows=random_cells(matrix.shape[0], PCA_CELLS, seed)).to_csr().astype(np.float32)

@@ -26,7 +26,7 @@ ROUNDING = 1e-9  # in a sum of shares
 
 # Chosen on labelled data. The sharp view finds types with few markers or very few cells, but flatters any gene that
 # is on in part of a common type, so it needs more evidence and leaves the larger groups to the broad view.
-ACCEPTED_EVIDENCE = (0.2, 1.5)
+ACCEPTED_EVIDENCE = (0.14, 1.0)
 SIZE_LIMITS = (1.0, 0.5)  # as multiples of `max_fraction`
 # Damaged cells stand apart too, but mostly by what they lack.
 MIN_GAIN_OVER_LOSS = 0.2
@@ -79,8 +79,8 @@ def _candidates(cells: Cells, shares: np.ndarray, view: int, max_fraction: float
     rows = np.flatnonzero(shares)
     cells = cells.take(rows)
     branches = [
-        # Each separation is discounted by about its relative standard error.
-        (lifetime * (1 - len(members) ** -0.5) ** 2, np.array(members))
+        # The best of very many small branches looks good by chance, in proportion to its standard error.
+        (lifetime * (1 - len(members) ** -0.5) ** 4, np.array(members))
         for members, lifetime in small_branches(cells.directions[view], shares[rows], max_fraction + ROUNDING)
         if MIN_SIZE <= len(members) <= len(rows) - MIN_SIZE
     ]
