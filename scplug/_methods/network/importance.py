@@ -14,6 +14,7 @@ _BOOSTED_PART = 0.25
 _CHANCE_GAIN = 32.0  # a deviance that stumps rarely find in noise
 _CHANCE_OF_ONE = 12.0  # and one that a single correlation rarely reaches
 _CHANCE_PER_CANDIDATE = 1.1  # just above the mean deviance of a target that is noise
+_SLIGHT_FIT = 0.3  # over the number of candidates: the summed r² at which a target's edges count half
 _PRIOR_GAIN = 4.0  # a prior's strongest edges count this many times over
 
 
@@ -31,7 +32,9 @@ def boosted(shared: Shared, target: Target, n_trees: int, state: np.ndarray) -> 
         response = np.where(left_out, response[~left_out].mean(), response)
     correlation = target.correlations if response is target.values else correlations(binned, response)
     alone = _deviances(binned, response, correlation) * (shared.regulators != target.gene)
-    scores = _blend(jointly, alone, len(candidates)) * np.prod(1 + (_PRIOR_GAIN - 1) * target.priors, axis=0)
+    # Among few candidates any has a large share, however little it explains.
+    fit = _switch(np.maximum(alone, jointly).sum() / len(response) * len(candidates) / _SLIGHT_FIT, 1)
+    scores = fit * _blend(jointly, alone, len(candidates)) * np.prod(1 + (_PRIOR_GAIN - 1) * target.priors, axis=0)
     if shared.effects is None:
         return scores
     return np.sqrt(scores * shared.effects.support(target.values, target.gene, target.correlations))

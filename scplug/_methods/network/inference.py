@@ -19,7 +19,9 @@ from scplug._methods.network.study import Shared, Study, Target, prepare, read_c
 
 METHODS = {"auto": boosted, "genie3": genie3, "dyngenie3": dyngenie3, "irafnet": irafnet}
 SLAB_ENTRIES = 2**24  # stored values of the targets that are held at once
-_WORK_PER_TASK = 3e7  # rows × candidates × trees of a forest: a few tenths of a second
+# What takes a few tenths of a second.
+_FOREST_WORK = 4e6  # rows × candidates per node × trees
+_BOOSTING_WORK = 6e8  # stored values of the regulators, per target
 _MOST_TARGETS_PER_TASK = 32
 _FEWEST_TASKS = 8
 _BYTES_PER_EDGE = 80  # while they are sorted
@@ -87,11 +89,9 @@ def _plan(study: Study, shared: Shared) -> tuple[list[list[np.ndarray]], list[ra
     """Cut the targets into slabs to read and those into batches, and a long forest into rounds of trees."""
     n_targets, n_trees = len(study.targets), shared.n_trees
     if shared.method == "auto":
-        trees_per_task = max(
-            int(20 * _WORK_PER_TASK * n_trees / (len(shared.binned.row_bins) + 2e3 * n_trees)), n_trees
-        )
+        trees_per_task = max(int(_BOOSTING_WORK * n_trees / (len(shared.binned.row_bins) + 2e3 * n_trees)), n_trees)
     else:
-        trees_per_task = max(int(_WORK_PER_TASK / (shared.binned.n_rows * np.sqrt(shared.binned.n_inputs) + 1e3)), 1)
+        trees_per_task = max(int(_FOREST_WORK / (shared.binned.n_rows * np.sqrt(shared.binned.n_inputs) + 1e3)), 1)
     batch_size = np.clip(min(trees_per_task // n_trees, n_targets // _FEWEST_TASKS), 1, _MOST_TARGETS_PER_TASK)
     batches = np.array_split(study.targets, -(-n_targets // batch_size))
     n_stored = study.matrix.shape[0] * n_targets
