@@ -1,5 +1,6 @@
 """Naming and finding genes, in `adata.var` or in `adata.raw.var`."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,37 @@ def find_genes(names: pd.Index, wanted: Any, *, missing_ok: bool = False) -> np.
     if not missing_ok and (absent := wanted[positions < 0]).size:
         raise KeyError(f"{listed(absent)} not found in the list of genes. {suggest(absent[0], names)}")
     return positions
+
+
+def select_genes(adata: AnnData, ids: pd.Index, gene_symbols: str | None, wanted: Any) -> np.ndarray:
+    """Find the positions, among `ids`, of genes given by name, by a mask, or in groups as scanpy's plots take them."""
+    groups = wanted.values() if isinstance(wanted, Mapping) else [wanted]
+    genes = [gene for group in groups for gene in ([group] if isinstance(group, str) else group)]
+    if is_mask(genes):
+        return np.flatnonzero(gene_mask(adata, ids, wanted))
+    names, asked = gene_names(adata, ids, gene_symbols), pd.Index(genes, dtype=object).astype(str)
+    if len(asked) and not asked.isin(names).any():
+        raise KeyError(f"{listed(asked)} not found in the list of genes. {why_absent(adata, names, asked)}")
+    return find_genes(names, asked)
+
+
+def why_absent(adata: AnnData, names: pd.Index, wanted: pd.Index) -> str:
+    """Make a sentence on why none of the `wanted` genes is among `names`."""
+    if (alike := names[names.str.upper().isin(wanted.str.upper())]).size:
+        return f"The letter case differs: the data has {listed(alike, 3)}. Is the list for another species?"
+    if wanted.isin(adata.obs_names).any():
+        return "They name rows, so the matrix is transposed. Pass `adata.T`."
+    for key in adata.var.columns:
+        if column(adata, "var", key).astype(str).isin(wanted).any():
+            return f"They are in `adata.var[{key!r}]`. Pass `gene_symbols={key!r}`."
+    if names.str.startswith("ENS").any() != wanted.str.startswith("ENS").any():
+        return "Only one side has Ensembl ids. Add the other kind of name to `adata.var` and pass `gene_symbols=`."
+    return suggest(wanted[0], names)
+
+
+def is_mask(values: Any) -> bool:
+    """Tell whether a list holds only True, False and gaps."""
+    return pd.api.types.infer_dtype(values) == "boolean"
 
 
 def gene_mask(adata: AnnData, ids: pd.Index, mask: str | Any) -> np.ndarray:

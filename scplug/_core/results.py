@@ -9,6 +9,7 @@ from anndata import AnnData
 from anndata.experimental.backed import Dataset2D
 
 from scplug._core.labels import Labels, as_labels, column, synthetic_cells
+from scplug._core.lazy import loaded
 from scplug._core.version import __version__
 
 _ABSENT = object()
@@ -79,7 +80,7 @@ def read_result(adata: AnnData, key: str, tool: str) -> Mapping[str, Any]:
     if key not in keys:
         remedy = f"Pass `key={keys[0]!r}`" if keys else f"Run `scplug.{tool}` first"
         raise KeyError(f"`adata.uns[{key!r}]` holds no result of `{tool}`. {remedy}.")
-    return adata.uns[key]
+    return loaded(adata.uns[key])
 
 
 def _tool_of(entry: Any) -> Any:

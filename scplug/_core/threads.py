@@ -19,16 +19,30 @@ def progress(items: Iterable[Item], description: str, total: int | None = None) 
 
 
 def thread_map(
-    work: Callable[[Item], Result], items: Iterable[Item], *, n_jobs: int, description: str, total: int | None = None
+    work: Callable[[Item], Result],
+    items: Iterable[Item],
+    *,
+    n_jobs: int,
+    description: str | None,
+    total: int | None = None,
 ) -> Iterator[Result]:
     """Yield ``work(item)`` in the order of `items`, computed on `n_jobs` threads.
 
     Only a few items are drawn ahead. After Ctrl-C or an error, running items finish and no other starts,
-    so one item should take well under a second.
+    so one item should take well under a second. Without a `description` there is no progress bar.
     """
     total = len(items) if isinstance(items, Sized) else total
     results = map(work, items) if n_jobs == 1 or total == 1 else _pooled(work, items, n_jobs)
-    yield from progress(results, description, total)
+    try:
+        yield from results if description is None else progress(results, description, total)
+    except SystemError as error:
+        # Numba wraps a Ctrl-C that it meets while handing back a kernel's arrays, once for each array.
+        cause: BaseException | None = error
+        while isinstance(cause, SystemError):
+            cause = cause.__cause__
+        if isinstance(cause, KeyboardInterrupt):
+            raise cause from None
+        raise
 
 
 def _pooled(work: Callable[[Item], Result], items: Iterable[Item], n_jobs: int) -> Iterator[Result]:

@@ -10,14 +10,16 @@ import pandas as pd
 from anndata import AnnData
 
 from scplug._core.checks import check_count, check_number
-from scplug._core.genes import find_genes, gene_names
+from scplug._core.genes import gene_names, select_genes
 from scplug._core.labels import Labels, find_groups
+from scplug._core.memory import require_memory
 from scplug._core.results import current_groups, read_result
 from scplug._methods.markers.pvalues import adjusted
 from scplug._methods.markers.scores import GroupCounts, ranking
 from scplug._methods.markers.selection import Specificity
 
 TOOL = "tl.sort_genes"
+BYTES_PER_ROW = 200  # of the table of markers, while it is built
 
 
 @dataclass(frozen=True)
@@ -71,10 +73,10 @@ class SortedGenes:
         return Specificity.of(self.scores[:, genes], kept)
 
     def find(self, adata: AnnData, genes: Any, gene_symbols: str | None) -> np.ndarray:
-        """Find the positions of the named `genes`, or of all."""
+        """Find the positions of the `genes`, or of all."""
         if genes is None:
             return np.arange(len(self.genes))
-        positions = find_genes(gene_names(adata, self.genes, gene_symbols), genes)
+        positions = select_genes(adata, self.genes, gene_symbols, genes)
         if not len(positions):
             raise ValueError("`genes` is empty. Name at least one gene, or leave it out.")
         return pd.unique(positions)
@@ -191,6 +193,7 @@ def markers(
     passed = np.take_along_axis(passed, order, axis=1)
     if n_genes is not None:
         passed &= passed.cumsum(axis=1) <= check_count("n_genes", n_genes)
+    require_memory(BYTES_PER_ROW * passed.sum(), "This table", "Ask for one `group`, or pass `n_genes`.")
     places, genes = passed.nonzero()[0], order[passed]
     rows = groups[places]
     table = {

@@ -8,6 +8,7 @@ from anndata import AnnData
 from sklearn import metrics
 
 from scplug._core.checks import listed, look_up
+from scplug._core.lazy import loaded
 from scplug._core.results import read_result
 
 
@@ -64,7 +65,7 @@ def network_recovery(
         read_result(network, key, "tl.grn")["edges"] if isinstance(network, AnnData) else network, "network"
     )
     if isinstance(reference, str) and isinstance(network, AnnData):
-        reference = look_up(network.uns, reference, "adata.uns")
+        reference = loaded(look_up(network.uns, reference, "adata.uns"))
     known = _edge_table(reference, "reference")
     sources, targets = _genes(found["source"]), _genes(found["target"])
     if partial:

@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from scplug._core.labels import Labels, as_labels, column
 from scplug._core.results import read_result, stale
-from scplug.pl._style import BLUE, Canvas, Drawn, finish, group_colors, palette, panels, plain
+from scplug.pl._style import BLUE, Canvas, Drawn, finish, group_colors, longest, palette, panels, plain
 
 CHARACTERS_PER_AXIS = 45  # of a component's label, that fit side by side
 LUMINANCE = np.array([0.3, 0.59, 0.11])
@@ -59,7 +59,7 @@ def dpmm_trace(
     burn_in = len(sweeps) // 2
     values, frequencies = np.unique(counts[:, burn_in:], return_counts=True)
     histogram_ax.bar(values, frequencies / frequencies.sum(), color=BLUE)
-    histogram_ax.set(xlabel="Components, K", ylabel=f"Share of sweeps {burn_in + 1}–{len(sweeps)}", xlim=limits)
+    histogram_ax.set(xlabel="Components, K", ylabel="Share of later sweeps", xlim=limits)
     for axis in (count_ax.xaxis, count_ax.yaxis, alpha_ax.xaxis, histogram_ax.xaxis):
         axis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
     return finish(axes, show, return_fig)
@@ -101,7 +101,7 @@ def dpmm_components(
     pairs = pd.DataFrame({"cluster": clusters.codes, "component": components.codes})
     pieces = pairs[clusters.labelled & components.labelled].value_counts()
     n_clusters = len(clusters.names)
-    [axes] = panels(ax, size=(5.6, 1.0 + 0.3 * n_clusters))
+    [axes] = panels(ax, size=(5.5 + longest(clusters.names), 1.0 + 0.3 * n_clusters))
     colors, filled = group_colors(adata, key, list(clusters.names)), np.zeros(n_clusters)
     for (cluster, component), size in pieces.items():
         share, name = 100 * size / clusters.sizes[cluster], components.names[component]

@@ -17,6 +17,7 @@ from scplug.pl._style import (
     embedding,
     finish,
     group_colors,
+    longest,
     panels,
     plain,
     scatter_cells,
@@ -73,7 +74,8 @@ def rare_cells(
     points, name = embedding(adata, basis)
     scores, labels, colors = _cells(adata, key)
     partition = result["params"]["method"] == "partition"
-    axes = panels(ax, 3 if partition else 2)
+    n_panels = 3 if partition else 2
+    axes = panels(ax, n_panels, (3.6 + _legend_inches(labels) / n_panels, 3.4))
 
     order = np.argsort(np.nan_to_num(scores, nan=-np.inf))
     dots = scatter_cells(axes[0], points[order], name, len(points), c=scores[order], cmap=SEQUENTIAL)
@@ -124,7 +126,7 @@ def rare_cells_scores(
     """
     cutoff = read_result(adata, key, TOOL)["cutoff"]
     scores, labels, colors = _cells(adata, key)
-    (panel,) = panels(ax, size=(5.6, 3.4))
+    (panel,) = panels(ax, size=(4.4 + _legend_inches(labels), 3.4))
     scored = ~np.isnan(scores)
     edges = np.histogram_bin_edges(scores[scored], N_BINS)
     panel.stairs(np.histogram(scores[scored & ~labels.labelled], edges)[0], edges, fill=True, color=GREY)
@@ -196,6 +198,10 @@ def _cells(adata: AnnData, key: str) -> tuple[np.ndarray, Labels, list[str]]:
     labels = as_labels(result_column(adata, f"{key}_population"))
     colors = group_colors(adata, f"{key}_population", list(labels.names))
     return result_column(adata, f"{key}_score").to_numpy(float), labels, colors
+
+
+def _legend_inches(labels: Labels) -> float:
+    return -(-(len(labels.names) + 1) // LEGEND_ROWS) * (1.2 + longest(labels.names))
 
 
 def _legend(panel: Axes, labels: Labels, colors: list[str]) -> None:

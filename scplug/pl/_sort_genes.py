@@ -10,8 +10,8 @@ from scplug._core.checks import check_choice
 from scplug._core.genes import gene_names
 from scplug._methods.markers.selection import DEFAULT_QUANTILE
 from scplug.get._sort_genes import SortedGenes
-from scplug.pl._sort_genes_dots import LABEL_SIZE, LETTER, draw_dots, grid_size, label_size, side_bar
-from scplug.pl._style import DIVERGING, GREY, RED, Canvas, Drawn, finish, group_colors, panels, plain
+from scplug.pl._sort_genes_dots import LABEL_SIZE, draw_dots, grid_size, label_size, side_bar
+from scplug.pl._style import DIVERGING, GREY, RED, Canvas, Drawn, finish, group_colors, longest, panels, plain
 
 LEGEND_ROWS = 20
 MOST_LEGEND_ENTRIES = 60
@@ -39,7 +39,7 @@ def sort_genes_dotplot(
     adata
         Holds the result.
     genes
-        Show these genes instead.
+        Show these genes instead: names, a dict of lists of names, or a mask.
     n_genes
         Genes per group. One that is among the best of several groups appears once.
     key
@@ -221,7 +221,7 @@ def sort_genes_curves(
     ranks = np.unique(np.geomspace(1, curves.shape[1], CURVE_POINTS).round().astype(int))
     entries = [f"{name} ({auc:.2f})" for name, auc in zip(labels.names, specificity.auc, strict=True)]
     n_columns = -(-len(entries) // LEGEND_ROWS) if len(entries) <= MOST_LEGEND_ENTRIES else 0
-    (panel,) = panels(ax, size=(4.2 + n_columns * (0.5 + LETTER * max(map(len, entries))), 3.9))
+    (panel,) = panels(ax, size=(4.2 + n_columns * (0.5 + longest(entries)), 3.9))
     panel.set_prop_cycle(color=group_colors(adata, result.params["groupby"], list(labels.names)))
     lines = panel.semilogx(ranks, curves[:, -ranks].T, linewidth=1.3)
     panel.set(xlabel="Rank of gene", ylabel="Scaled score")

@@ -8,10 +8,9 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.lines import Line2D
 from matplotlib.transforms import ScaledTranslation, Transform
 
-from scplug.pl._style import Canvas, panels, plain
+from scplug.pl._style import Canvas, longest, panels, plain
 
 PITCH = 0.19  # inches from one label to the next
-LETTER = 0.07  # inches, at the labels' size
 LABEL_SIZE = 8
 MOST_VECTOR_DOTS = 5000
 LONGEST_SIDE = 60  # inches; beyond it, labels shrink
@@ -19,7 +18,7 @@ LONGEST_SIDE = 60  # inches; beyond it, labels shrink
 
 def grid_size(columns: Sequence[str], rows: Sequence[str], legend: float, least: float) -> tuple[float, float]:
     """Size a figure, in inches, for a grid with these labels, sides of at `least` some inches, and a `legend`."""
-    longest_column, longest_row = (LETTER * max(map(len, labels)) for labels in (columns, rows))
+    longest_column, longest_row = longest(columns), longest(rows)
     width, height = (min(max(PITCH * len(labels), least), LONGEST_SIDE) for labels in (columns, rows))
     return width + longest_row + legend + 0.3, height + longest_column + 0.3
 

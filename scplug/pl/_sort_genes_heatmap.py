@@ -21,11 +21,12 @@ from scplug._core.seeds import Seed, resolve_seed, sklearn_seed
 from scplug._core.settings import resolve_n_jobs
 from scplug._methods.markers.heatmap import bin_means, gene_clusters, neighbour_bins
 from scplug.get._sort_genes import TOOL, SortedGenes
-from scplug.pl._sort_genes_dots import LABEL_SIZE, LETTER, PITCH, inches_from, side_bar
-from scplug.pl._style import SEQUENTIAL, Canvas, Drawn, finish, group_colors, panels, plain
+from scplug.pl._sort_genes_dots import LABEL_SIZE, PITCH, inches_from, side_bar
+from scplug.pl._style import SEQUENTIAL, Canvas, Drawn, finish, group_colors, longest, panels, plain
 
 MOST_COLUMNS = 500  # about as many as a figure has pixels for
 MOST_GENE_LABELS = 200
+NARROWEST_GROUP = 0.015  # of the width; a smaller group is stretched, or the line beside it would hide it
 ROW = 0.125  # inches
 
 
@@ -45,7 +46,7 @@ def sort_genes_heatmap(
     show: bool | None = None,
     return_fig: bool = False,
 ) -> Drawn | tuple[Drawn, pd.Series]:
-    """Show each group's best genes in single cells, which are ordered by group.
+    """Show each group's best genes in single cells, which are ordered by group. Tiny groups are drawn wider.
 
     Parameters
     ----------
@@ -101,9 +102,11 @@ def sort_genes_heatmap(
     order = np.argsort(clusters, kind="stable")
     rows = pd.Series(clusters, gene_names(adata, result.genes[shown], gene_symbols), name="cluster").iloc[order]
 
+    stretch = np.ceil(min(NARROWEST_GROUP, 0.5 / len(widths)) * widths.sum() / widths).astype(int)
+    picture, widths = np.repeat(picture, np.repeat(stretch, widths), axis=1), widths * stretch
     width = float(np.clip(2 * PITCH * len(widths), 5, 16))
     height = 1.2 + ROW * len(rows) if len(rows) <= MOST_GENE_LABELS else 8
-    (panel,) = panels(ax, size=(width + 1.8, height + LETTER * max(map(len, labels.names))))
+    (panel,) = panels(ax, size=(width + 1.8, height + longest(labels.names)))
     image = panel.imshow(picture[order], SEQUENTIAL, vmin=0, vmax=1, aspect="auto", interpolation="nearest")
     side_bar(panel, image, "Detected" if values == "detection" else "Relative expression")
     _mark_genes(panel, rows)
@@ -117,17 +120,33 @@ def _picture(
 ) -> np.ndarray:
     """Read the `shown` genes × `bins` of cells, from 0 to 1."""
     require_memory(32 * len(shown) * bins.max(), "This heatmap", "Show fewer genes, or raise `average`.")
-    data = stored_matrix(adata, result.params["layer"], result.params["use_raw"])
-    columns = gene_ids(adata, result.params["use_raw"]).get_indexer(result.genes[shown])
+    cutoffs = result.counts.cutoffs[shown] if detection else None
+    n_detected = result.reported(result.counts.detected)[:, shown].sum(axis=0)
+    places = [(result.params["layer"], result.params["use_raw"])]
+    if adata.raw is not None:
+        places.append((None, True))  # Where scanpy's workflow keeps the matrix before it cuts and scales it.
+    for layer, use_raw in places:
+        data, columns = stored_matrix(adata, layer, use_raw), gene_ids(adata, use_raw).get_indexer(result.genes[shown])
+        means = _read_means(data, labels.labelled, columns, bins, cutoffs)
+        if means is not None and not detection:
+            highest = means.max(axis=1, keepdims=True)
+            return means / np.where(highest > 0, highest, 1)
+        if means is not None and np.array_equal(np.rint(means @ np.bincount(bins)), n_detected):
+            return means
+    raise stale(TOOL, "genes were removed or renamed, or their values changed")
+
+
+def _read_means(
+    data: Any, cells: np.ndarray, columns: np.ndarray, bins: np.ndarray, cutoffs: np.ndarray | None
+) -> np.ndarray | None:
+    """Average the `columns` over the `bins`, unless one is absent or they are scaled."""
     if (columns < 0).any():
-        raise stale(TOOL, "genes were removed or renamed")
-    matrix = Matrix.of(data, resolve_n_jobs(None)).subset(labels.labelled, np.isin(np.arange(data.shape[1]), columns))
+        return None
+    matrix = Matrix.of(data, resolve_n_jobs(None)).subset(cells, np.isin(np.arange(data.shape[1]), columns))
     if matrix.summary.negative or not matrix.summary.finite:
-        raise stale(TOOL, "the matrix was scaled or changed")
+        return None
     as_stored = np.argsort(columns)
-    means = bin_means(matrix, bins, result.counts.cutoffs[shown][as_stored] if detection else None)
-    highest = 1 if detection else means.max(axis=1, keepdims=True)
-    return (means / np.where(highest > 0, highest, 1))[np.argsort(as_stored)]
+    return bin_means(matrix, bins, None if cutoffs is None else cutoffs[as_stored])[np.argsort(as_stored)]
 
 
 def _mark_genes(panel: Axes, rows: pd.Series) -> None:

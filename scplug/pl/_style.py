@@ -3,7 +3,7 @@
 Every plot ends its signature with ``ax=None, show=None, return_fig=False``, draws on `panels` and returns `finish`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 import matplotlib.pyplot as plt
@@ -17,6 +17,7 @@ from matplotlib.figure import Figure
 
 from scplug._core.checks import look_up
 from scplug._core.labels import column, label_text
+from scplug._core.lazy import loaded
 
 Canvas: TypeAlias = Axes | Sequence[Axes] | None
 Drawn: TypeAlias = Figure | Axes | list[Axes] | None
@@ -26,6 +27,7 @@ PALETTE = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#F
 BLUE, RED = PALETTE[:2]
 GREY = "#C8C8C8"
 SEQUENTIAL, DIVERGING = "viridis", "RdBu_r"
+LETTER = 0.07  # inches, in a small label
 
 
 def panels(ax: Canvas, n_panels: int = 1, size: tuple[float, float] = (4.2, 3.4), **grid: Any) -> list[Axes]:
@@ -62,6 +64,11 @@ def plain(text: Any) -> str:
     return str(text).replace("$", r"\$")
 
 
+def longest(labels: Iterable[str]) -> float:
+    """Estimate the inches that the longest of some labels takes."""
+    return LETTER * max(map(len, labels), default=0)
+
+
 def palette(n_colors: int) -> list[str]:
     """Choose distinct colours, which are colour-blind-safe as long as there are few."""
     options = PALETTE, sc.pl.palettes.default_20, sc.pl.palettes.default_102
@@ -72,7 +79,7 @@ def palette(n_colors: int) -> list[str]:
 def group_colors(adata: AnnData, key: str, names: Sequence[str]) -> list[str]:
     """Colour the groups `names` of an `obs` column as scanpy's plots of this object do, if it has drawn any."""
     values = column(adata, "obs", key)
-    stored = adata.uns.get(f"{key}_colors", ())
+    stored = loaded(adata.uns.get(f"{key}_colors", ()))
     if values.dtype != "category" or len(stored) < len(values.cat.categories):
         return palette(len(names))
     by_name = dict(zip(map(label_text, values.cat.categories), stored, strict=False))

@@ -9,13 +9,14 @@ from anndata import AnnData
 
 from scplug._core.checks import check_choice, check_count
 from scplug._core.labels import Labels, as_labels, column, find_groups, read_labels, synthetic_cells
+from scplug._core.lazy import loaded
 from scplug._core.results import fingerprints, make_params
 from scplug._core.seeds import Seed, resolve_seed
 from scplug._core.settings import info, resolve_n_jobs
 from scplug._methods.oversampling.clusters import Clusters
 from scplug._methods.oversampling.families import Families, plan_families
 from scplug._methods.oversampling.oversample import oversample
-from scplug.pp._cmot_annotations import extended_obs, kept_uns, left_behind, loaded, projected_pca
+from scplug.pp._cmot_annotations import extended_obs, kept_uns, left_behind, projected_pca
 from scplug.pp._cmot_matrices import COUNTS, as_slots, read_layers
 
 MAX_SIZE = np.iinfo(np.int64).max
@@ -116,7 +117,7 @@ def cmot(
     )
 
     obs = extended_obs(adata, families, result.clusters, inherited=(groupby, batch_key))
-    augmented = AnnData(obs=obs, var=loaded(adata.var), **as_slots(adata, result.matrices))
+    augmented = AnnData(obs=obs, var=loaded(adata.var).copy(), **as_slots(adata, result.matrices))
     if (pca := projected_pca(adata, augmented)) is not None:
         augmented.obsm["X_pca"], augmented.varm["PCs"] = pca
     augmented.uns = kept_uns(adata, with_pca=pca is not None)

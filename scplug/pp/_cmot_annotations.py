@@ -10,6 +10,7 @@ from anndata import AnnData
 from anndata.utils import make_index_unique
 
 from scplug._core.labels import SYNTHETIC
+from scplug._core.lazy import loaded
 from scplug._core.settings import info
 from scplug._core.threads import progress
 from scplug._methods.oversampling.clusters import Clusters
@@ -22,13 +23,6 @@ UNMARKED_RESULTS = "paga", "diffmap_evals", "iroot", "scrublet"
 N_CHECKED_CELLS = 200
 PCA_TOLERANCE = 0.01  # of the largest coordinate; randomised solvers are this close
 PROJECTED_ENTRIES = 2**21
-
-
-def loaded(value: Any) -> Any:
-    """Copy a table or an array into memory, from wherever it is."""
-    if hasattr(value, "to_memory"):
-        return value.to_memory()
-    return value.compute() if hasattr(value, "compute") else value.copy()
 
 
 def extended_obs(
@@ -79,7 +73,7 @@ def projected_pca(adata: AnnData, augmented: AnnData) -> tuple[np.ndarray, np.nd
     layers: Any = augmented.layers
     for matrix in (augmented.X, *layers.values()):
         if matrix is not None and (points := _projected(matrix, axes, real)) is not None:
-            return points, loadings
+            return points, loadings.copy()
     return None
 
 
@@ -99,7 +93,7 @@ def _projected(matrix: Any, axes: np.ndarray, real: np.ndarray) -> np.ndarray | 
 def kept_uns(adata: AnnData, *, with_pca: bool) -> dict[str, Any]:
     """Copy colours, preprocessing records and the user's own notes, but not the results of a run."""
     return {
-        key: deepcopy(entry)
+        key: deepcopy(loaded(entry))
         for key, entry in adata.uns.items()
         if (with_pca if key == "pca" else not _is_result(str(key), entry, adata.obs.columns))
     }

@@ -9,10 +9,10 @@ from anndata import AnnData
 from scipy import sparse
 
 from scplug._core.expression import open_matrix, stored_matrix
+from scplug._core.lazy import loaded
 from scplug._core.matrix import Matrix
 from scplug._methods.oversampling.oversample import Layer
 from scplug._methods.oversampling.stack import require_room, stack_bytes
-from scplug.pp._cmot_annotations import loaded
 
 # Matrices go by the names that messages give them.
 X, RAW, LAYER = "adata.X", "adata.raw.X", "adata.layers[{!r}]"
@@ -86,8 +86,8 @@ def as_slots(adata: AnnData, matrices: Mapping[str, Any]) -> dict[str, Any]:
         slots["X"] = _like(adata.X, matrices[X])
     if RAW in matrices:
         raw: Any = adata.raw
-        varm = {key: loaded(value) for key, value in raw.varm.items()}
-        slots["raw"] = {"X": _like(raw.X, matrices[RAW]), "var": loaded(raw.var), "varm": varm}
+        varm = {key: loaded(value).copy() for key, value in raw.varm.items()}
+        slots["raw"] = {"X": _like(raw.X, matrices[RAW]), "var": loaded(raw.var).copy(), "varm": varm}
     return slots
 
 

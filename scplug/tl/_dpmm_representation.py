@@ -8,6 +8,7 @@ from scplug._core.blocks import Block
 from scplug._core.checks import look_up
 from scplug._core.expression import open_matrix
 from scplug._core.labels import column
+from scplug._core.lazy import loaded
 from scplug._core.matrix import Matrix
 from scplug._core.memory import require_memory
 from scplug._core.seeds import sklearn_seed
@@ -18,6 +19,7 @@ DEFAULT_N_PCS = 20
 MAX_X_COLUMNS = 50  # A wider `X` holds genes, as scanpy too assumes.
 MAX_COLUMNS = 100  # A full covariance matrix costs the square of this for each cell and component.
 BYTES_PER_VALUE = 40  # over all the copies that a fit makes
+BYTES_PER_STORED = 36  # and that a PCA makes
 
 
 def choose_representation(adata: AnnData, use_rep: str | None) -> str:
@@ -50,7 +52,7 @@ def read_points(adata: AnnData, use_rep: str, n_pcs: int | None, *, seed: int, n
 def _read_embedding(adata: AnnData, key: str, n_pcs: int | None, seed: int, n_jobs: int) -> tuple[np.ndarray, bool]:
     data, where = look_up(adata.obsm, key, "adata.obsm"), f"adata.obsm[{key!r}]"
     if hasattr(data, "columns"):
-        table = data if isinstance(data, pd.DataFrame) else data.to_memory()
+        table = loaded(data)
         if not all(map(pd.api.types.is_numeric_dtype, table.dtypes)):
             raise ValueError(f"`{where}` has columns that are not numbers. Remove them, or pass another `use_rep`.")
         data = table.to_numpy(float, na_value=np.nan)
@@ -82,7 +84,10 @@ def _principal_components(matrix: Matrix, where: str, n_pcs: int, seed: int) -> 
     if matrix.shape[1] <= n_pcs:
         return _dense(matrix)
     info(f"computing {n_pcs} principal components of `{where}`, which are not stored")
-    values = matrix.to_csr().astype(float)
+    values = matrix.to_csr()
+    remedy = "Mark fewer genes as highly variable, or run `sc.pp.pca` first."
+    require_memory(BYTES_PER_STORED * values.nnz, f"A PCA of `{where}`", remedy)
+    values = values.astype(float)
     if not (values.max(axis=0) - values.min(axis=0)).count_nonzero():
         return np.zeros((matrix.shape[0], 1))
     pca = PCA(min(n_pcs, matrix.shape[0] - 1), svd_solver="arpack", random_state=sklearn_seed(seed, "pca"))

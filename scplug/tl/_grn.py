@@ -10,7 +10,7 @@ from anndata import AnnData
 
 from scplug._core.checks import check_choice, check_count
 from scplug._core.expression import read_expression
-from scplug._core.genes import gene_names
+from scplug._core.genes import find_genes, gene_names
 from scplug._core.labels import label_text, real_cells
 from scplug._core.matrix import Matrix
 from scplug._core.results import check_destination, make_params, store
@@ -99,7 +99,8 @@ def grn(
     use_raw
         Whether to read `raw`. By default it is read if `X` is scaled.
     gene_symbols
-        Column of `var` that names the genes, in the arguments and in the result.
+        Column of `var` that names the genes, in the arguments and in the result. Genes that share a symbol
+        keep their `var_names` in the result.
     key_added
         Key of the result in `uns`.
     n_jobs
@@ -145,9 +146,11 @@ def grn(
         cells = _keep(cells, labels.labelled | controls, f"have no label in {knockout_key!r}")
     expression = read_expression(adata, layer=layer, use_raw=use_raw, cells=cells, n_jobs=n_jobs, allow_scaled=True)
     matrix, ids = expression.matrix, expression.genes
-    names = gene_names(adata, ids, gene_symbols)
-    sources = choose_genes(adata, ids, names, regulators, "regulators")
-    sources, genes = sources[ids[sources].argsort()], choose_genes(adata, ids, names, targets, "targets")
+    symbols = gene_names(adata, ids, gene_symbols)
+    sources = choose_genes(adata, ids, symbols, regulators, "regulators")
+    sources, genes = sources[ids[sources].argsort()], choose_genes(adata, ids, symbols, targets, "targets")
+    names = symbols.where(~symbols.duplicated(keep=False), ids)
+    find_genes(names, names[np.r_[sources, genes]])  # Refuses an id that is also another gene's symbol.
     if len(np.union1d(sources, genes)) < 2:
         raise ValueError("A network needs at least two genes. Add regulators or targets.")
     evidence: dict[str, Any] = {"priors": read_priors(priors, names, sources, genes)}
@@ -156,7 +159,7 @@ def grn(
     if knockout_key is not None:
         labels = labels.among(cells)
         labels = replace(labels, codes=labels.codes[cells])
-        evidence["knockouts"] = match_knockouts(labels, controls[cells], names, named_controls=control is not None)
+        evidence["knockouts"] = match_knockouts(labels, controls[cells], symbols, named_controls=control is not None)
     if method == "dyngenie3":
         decay = "estimate" if decay is None else decay
         evidence["decay"] = read_decay(adata, decay, ids, genes)

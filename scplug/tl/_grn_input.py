@@ -9,7 +9,7 @@ from anndata import AnnData
 from scipy import sparse
 
 from scplug._core.checks import check_choice, check_number, listed
-from scplug._core.genes import find_genes, gene_column, gene_mask
+from scplug._core.genes import find_genes, gene_column, gene_mask, is_mask, why_absent
 from scplug._core.labels import Labels, as_labels, column, find_groups
 from scplug._core.settings import warning
 from scplug._methods.network.knockouts import Knockouts
@@ -35,13 +35,12 @@ def choose_genes(adata: AnnData, ids: pd.Index, names: pd.Index, wanted: Any, ro
         raise ValueError(
             f"`{role}` must be a list of gene names or a boolean column of `adata.var`, not {type(wanted)}."
         )
-    elif pd.api.types.infer_dtype(wanted if isinstance(wanted, pd.Series) else (wanted := list(wanted))) == "boolean":
+    elif is_mask(wanted := wanted if isinstance(wanted, pd.Series) else list(wanted)):
         chosen = np.flatnonzero(gene_mask(adata, ids, wanted))
     else:
         chosen = _find_named(adata, names, pd.Index(wanted, dtype=object).dropna().astype(str).unique(), role)
     if not len(chosen):
         raise ValueError(f"`{role}` selects no gene. Name at least one.")
-    find_genes(names, names[chosen])  # Refuses symbols that several genes share.
     return np.sort(chosen)
 
 
@@ -49,23 +48,10 @@ def _find_named(adata: AnnData, names: pd.Index, wanted: pd.Index, role: str) ->
     positions = find_genes(names, wanted, missing_ok=True)
     absent = wanted[positions < 0]
     if len(absent) == len(wanted) > 0:
-        raise KeyError(f"None of the {role} ({listed(absent, 3)}) is in the data. {_why_absent(adata, names, absent)}")
+        raise KeyError(f"None of the {role} ({listed(absent, 3)}) is in the data. {why_absent(adata, names, absent)}")
     if len(absent):
         warning(f"{len(absent):,} of {len(wanted):,} {role} are not in the data and are left out: {listed(absent)}")
     return positions[positions >= 0]
-
-
-def _why_absent(adata: AnnData, names: pd.Index, wanted: pd.Index) -> str:
-    if (alike := names[names.str.upper().isin(wanted.str.upper())]).size:
-        return f"The letter case differs: the data has {listed(alike, 3)}. Is the list for another species?"
-    if wanted.isin(adata.obs_names).any():
-        return "They name rows, so the matrix is transposed. Pass `adata.T`."
-    for key in adata.var.columns:
-        if column(adata, "var", key).astype(str).isin(wanted).any():
-            return f"They are in `adata.var[{key!r}]`. Pass `gene_symbols={key!r}`."
-    if names.str.startswith("ENS").any() != wanted.str.startswith("ENS").any():
-        return "Only one side has Ensembl ids. Add the other kind of name to `adata.var` and pass `gene_symbols=`."
-    return f"Its genes are called {listed(names, 3)}."
 
 
 def read_times(adata: AnnData, time_key: str, series_key: str | None) -> tuple[np.ndarray, np.ndarray]:

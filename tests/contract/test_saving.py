@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import anndata as ad
+import numpy as np
 import pytest
 
 from tests.contract.tools import (
@@ -18,6 +19,7 @@ from tests.contract.tools import (
     read,
     with_embedding,
 )
+from tests.storage import stored_as
 
 AWKWARD = ["CD4/CD8", "$5 or $\\bad{", "_Т-клетки", "β"]
 
@@ -46,6 +48,16 @@ def test_readers_work_after_reloading_and_change_nothing(tool, tmp_path):
     for reader in READERS[tool.name]:
         assert len(read(adata, reader))
     assert_same(contents(adata), before)
+
+
+@each_tool(defaults_only=True)
+@pytest.mark.parametrize("form", ["backed-csr", "lazy-csr"])
+def test_readers_work_on_results_that_stay_on_disk(tool, form, tmp_path):
+    adata = analysed(tool)
+    adata.uns["group_colors"] = np.array(["red", "green", "blue", "black"])
+    on_disk = stored_as(adata, form, tmp_path)
+    for reader in READERS[tool.name]:
+        assert_same(plain(read(on_disk, reader)), plain(read(adata, reader)))
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 
 import anndata as ad
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
@@ -120,6 +121,8 @@ def plain(value):
     """Nested dicts, lists and arrays that `np.testing.assert_equal` can compare."""
     if hasattr(value, "to_memory"):
         return plain(value.to_memory())
+    if isinstance(value, nx.Graph):
+        return nx.to_dict_of_dicts(value)
     if hasattr(value, "compute"):
         return plain(value.compute())
     if isinstance(value, pd.DataFrame):

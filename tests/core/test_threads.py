@@ -32,6 +32,17 @@ def test_an_interruption_starts_no_more_work():
     assert len(started) <= 5
 
 
+@pytest.mark.parametrize(("cause", "raised"), [(KeyboardInterrupt, KeyboardInterrupt), (OSError, SystemError)])
+def test_an_interruption_that_numba_wrapped_is_unwrapped(cause, raised):
+    def work(item):
+        inner = SystemError()
+        inner.__cause__ = cause()
+        raise SystemError from inner
+
+    with pytest.raises(raised):
+        list(threads.thread_map(work, range(3), n_jobs=1, description=None))
+
+
 def test_stream_is_splitmix64():
     state, draw = np.array([0], np.uint64), kernel(lambda state: random_bits(state))
     assert [draw(state), draw(state)] == [0xE220A8397B1DCDAF, 0x6E789E6AA1B965F4]

@@ -47,6 +47,40 @@ def test_heatmap_clusters_genes_by_the_group_they_mark(adata):
     assert ax.images[0].get_array().shape == (12, 40)
 
 
+def picture(adata, **options):
+    return scp.pl.sort_genes_heatmap(adata, show=False, **options).images[0].get_array().data
+
+
+@pytest.mark.parametrize("values", ["expression", "detection"])
+def test_heatmap_finds_the_matrix_in_raw_after_genes_were_cut(adata, values):
+    adata = adata.copy()
+    adata.raw = adata.copy()
+    np.testing.assert_array_equal(picture(adata[:, 60:], values=values), picture(adata, values=values))
+
+
+def test_heatmap_does_not_apply_the_cutoff_to_other_values(adata):
+    adata = adata.copy()
+    adata.X /= 2
+    with pytest.raises(ValueError, match="stale"):
+        picture(adata, values="detection")
+
+
+def test_heatmap_stretches_a_tiny_group():
+    adata = logged()
+    adata.obs["lone"] = np.arange(400) == 7
+    adata.X[:, 0] = 5 * adata.obs["lone"]
+    scp.tl.sort_genes(adata, "lone")
+    assert picture(adata, genes="gene0").mean() > 0.014
+
+
+def test_genes_are_names_groups_of_names_or_a_mask(adata):
+    for genes in ({"x": ["gene1", "gene3"], "y": "gene8"}, adata.var_names.isin(["gene1", "gene3", "gene8"])):
+        ax = scp.pl.sort_genes_dotplot(adata, genes, show=False)
+        assert texts(ax.get_xticklabels()) == ["gene1", "gene3", "gene8"]
+    with pytest.raises(KeyError, match="letter case"):
+        scp.pl.sort_genes_dotplot(adata, ["GENE1"])
+
+
 def test_heatmap_refuses_a_matrix_scaled_since(adata):
     adata = adata.copy()
     adata.X -= adata.X.mean(axis=0)

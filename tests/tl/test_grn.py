@@ -52,7 +52,7 @@ def test_gene_order_and_other_targets_change_nothing(adata, options, monkeypatch
 
 def test_a_forest_cut_into_rounds_is_summed(adata, monkeypatch):
     whole = infer(adata, method="genie3", n_trees=200)
-    monkeypatch.setattr(inference, "_WORK_PER_TASK", 1e5)
+    monkeypatch.setattr(inference, "_FOREST_WORK", 1e5)
     both = infer(adata, method="genie3", n_trees=200, n_jobs=2).merge(whole, on=["source", "target"], validate="1:1")
     np.testing.assert_allclose(both["importance_x"], both["importance_y"], atol=0.08)
 
@@ -160,6 +160,22 @@ def test_bad_input_names_its_cause(adata, options, message):
     adata.var["symbol"] = "s" + adata.var_names
     with pytest.raises((ValueError, KeyError), match=message):
         infer(adata, **options)
+
+
+def test_genes_that_share_a_symbol_keep_their_ids(adata):
+    adata.var["symbol"] = ["twin", "twin", *("s" + adata.var_names[2:])]
+    targets = infer(adata, gene_symbols="symbol")["target"].cat.categories
+    assert set(targets) == {*adata.var_names[:2], *adata.var["symbol"].iloc[2:]}
+    with pytest.raises(ValueError, match="Several genes are called 'twin'"):
+        infer(adata, ["twin"], gene_symbols="symbol")
+
+
+def test_among_few_regulators_a_slight_edge_does_not_outrank_strong_shared_ones():
+    rng = np.random.default_rng(0)
+    hidden, lone = rng.normal(size=(2, 10_000, 1))
+    values = np.hstack([hidden, hidden, lone, hidden, 0.08 * lone]) + rng.normal(size=(10_000, 5))
+    edges = infer(ad.AnnData(values), ["0", "1", "2"], targets=["3", "4"], n_trees=1000)
+    assert edges["target"].tolist()[:3] == ["3", "3", "4"]
 
 
 def test_too_few_rows_or_too_many_regulators(adata):

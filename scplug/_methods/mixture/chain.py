@@ -139,7 +139,7 @@ def run_chains(
         if sweep == 0:
             for chain in chains:
                 chain.adopt(prior)
-        list(thread_map(Chain.sweep, chains, n_jobs=n_jobs, description="Sweeping"))
+        list(thread_map(Chain.sweep, chains, n_jobs=n_jobs, description=None))
         for index, chain in enumerate(chains if sweep >= 0 else ()):
             values = chain.labels.max() + 1, chain.alpha, chain.log_posterior()
             for trace, value in zip(traces, values, strict=True):
