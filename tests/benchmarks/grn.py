@@ -178,7 +178,7 @@ def in_parallel(adata, **options):
     run = partial(infer, adata, n_edges_per_target=100, **options)
     row = {f"{n} thread(s), s": wall_seconds(partial(run, n_jobs=n), 2) for n in (1, 2)}
     for n in (1, 2):
-        cluster = LocalCluster(n, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
+        cluster = LocalCluster(n_workers=n, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
         with cluster, Client(cluster) as client:
             row[f"{n} worker(s), s"] = wall_seconds(partial(run, client=client), 2)
     return row | {f"second {kind}": row[f"1 {kind}(s), s"] / row[f"2 {kind}(s), s"] for kind in ("thread", "worker")}
@@ -189,9 +189,12 @@ def speed(data):
     rows = {"3,000 × 600": against_rustscenic(small), "20,000 × 400": against_rustscenic(planted(data, 20_000))}
     yield "The default with 300 regulators, by cells × targets", pd.DataFrame(rows).T
     yield "GENIE3: 3,000 cells, 300 regulators, 20 targets, 100 trees", pd.DataFrame([against_sklearn(small)])
+    large = preprocess(resampled_counts(data / "cells/pbmc3k.h5ad", 20_000))
+    detected = np.argsort(-large.X.count_nonzero(axis=0), kind="stable")[:8000]
+    large = large[:, np.random.default_rng(0).permutation(detected)].copy()
     rows = {
-        "default, 10,000 cells × 2,400 targets": in_parallel(planted(data, 10_000, 2000)),
-        "GENIE3, 3,000 cells × 600 targets, 20 trees": in_parallel(small, method="genie3", n_trees=20),
+        "default, 20,000 cells × 8,000 targets": in_parallel(large),
+        "GENIE3, 3,000 cells × 600 targets, 60 trees": in_parallel(small, method="genie3", n_trees=60),
     }
     yield "Wall time on threads and on Dask worker processes, 300 regulators", pd.DataFrame(rows).T
 

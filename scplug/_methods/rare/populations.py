@@ -12,7 +12,7 @@ from scplug._core.matrix import Matrix
 from scplug._core.threads import progress
 from scplug._methods.rare.result import RareCells
 from scplug._methods.rare.separation import Axis, loss, profile_axis, signature_axis
-from scplug._methods.rare.sketch import read_sketch
+from scplug._methods.rare.sketch import RANDOM_CELLS, read_sketch
 from scplug._methods.rare.tree import small_branches
 from scplug._methods.rare.views import Cells, Views
 
@@ -26,8 +26,7 @@ ROUNDING = 1e-9  # in a sum of shares
 
 # Chosen on labelled data. The sharp view finds types with few markers or very few cells, but flatters any gene that
 # is on in part of a common type, so it needs more evidence and leaves the larger groups to the broad view.
-ACCEPTED_EVIDENCE = (0.14, 1.0)
-SIZE_LIMITS = (1.0, 0.5)  # as multiples of `max_fraction`
+ACCEPTED_EVIDENCE = {"broad": 0.14, "fine": 0.14, "sharp": 1.0}
 # Damaged cells stand apart too, but mostly by what they lack.
 MIN_GAIN_OVER_LOSS = 0.2
 
@@ -37,7 +36,7 @@ class Candidate(NamedTuple):
 
     score: float
     members: np.ndarray
-    view: int
+    view: str
     profile: Axis
     signature: Axis
 
@@ -54,11 +53,14 @@ def find_populations(
     matrix = matrix.logged()
     sketch = read_sketch(matrix, seed)
     candidates: list[Candidate] = []
-    if np.count_nonzero(sketch.shares[0]) > 2 * MIN_SIZE:
-        views = Views.fit(sketch.cells, sketch.shares[0] > 0, max_fraction, seed)
+    in_sample, in_sketch = sketch.shares
+    if np.count_nonzero(in_sample) > 2 * MIN_SIZE:
+        views = Views.fit(sketch.cells, in_sample > 0, max_fraction, seed)
         cells = views(sketch.cells)
-        for view, shares in enumerate(sketch.shares):
-            candidates += _candidates(cells, shares, view, SIZE_LIMITS[view] * max_fraction)
+        candidates += _candidates(cells, in_sample, "broad", max_fraction)
+        candidates += _candidates(cells, in_sketch, "sharp", max_fraction / 2)
+        if not in_sample.all():  # Some groups are too rare to show in the sample.
+            candidates += _candidates(cells, in_sketch, "fine", min(MIN_SIZE / RANDOM_CELLS, max_fraction))
         candidates = _best_distinct(candidates, cells, strictness)
     if not candidates:
         return RareCells(np.full(n_cells, -1), np.zeros(n_cells), np.zeros(0), strictness)
@@ -74,7 +76,7 @@ def find_populations(
     return RareCells(renumbered[codes], cell_scores, np.array([each.score for each in candidates])[kept], strictness)
 
 
-def _candidates(cells: Cells, shares: np.ndarray, view: int, max_fraction: float) -> Iterator[Candidate]:
+def _candidates(cells: Cells, shares: np.ndarray, view: str, max_fraction: float) -> Iterator[Candidate]:
     """Score the most promising branches by the geometric mean of their lifetime and their two separations."""
     rows = np.flatnonzero(shares)
     cells = cells.take(rows)

@@ -17,13 +17,14 @@ class Cells(NamedTuple):
 
     expression: sparse.csr_array
     excess: sparse.csr_array  # what lies above each gene's baseline, which is blind to what common cells share
-    # Unit vectors in the broad view, the components of expression, and in the sharp view, which adds those of excess.
-    directions: tuple[np.ndarray, np.ndarray]
+    # Unit vectors in the components of expression, fitted to the sample (broad) or the sketch (fine), and in the sharp
+    # view, which adds the components of excess to the latter.
+    directions: dict[str, np.ndarray]
 
     def take(self, rows: np.ndarray) -> "Cells":
         """Keep some of the cells."""
-        broad, sharp = self.directions
-        return Cells(self.expression[rows], self.excess[rows], (broad[rows], sharp[rows]))
+        directions = {view: points[rows] for view, points in self.directions.items()}
+        return Cells(self.expression[rows], self.excess[rows], directions)
 
 
 class Views(NamedTuple):
@@ -36,7 +37,7 @@ class Views(NamedTuple):
 
     @classmethod
     def fit(cls, cells: sparse.csr_array, typical: np.ndarray, max_fraction: float, seed: int) -> Self:
-        """Fit the baselines and the broad view to the `typical` cells, and the sharp view to all."""
+        """Fit the baselines and the broad view to the `typical` cells, and the other views to all."""
         sample = cells[typical]
         baselines = column_quantiles(sample, min(BASELINE_QUANTILE, 1 - 2 * max_fraction))
         of_sample = _weighted_components(sample, seed)
@@ -46,8 +47,9 @@ class Views(NamedTuple):
     def __call__(self, cells: sparse.csr_array) -> Cells:
         """Describe `cells`."""
         excess = _excess(cells, self.baselines)
-        sharp = np.hstack([unit_rows(self.of_sketch(cells)), unit_rows(self.of_excess(excess))])
-        return Cells(cells, excess, (unit_rows(self.of_sample(cells)), unit_rows(sharp)))
+        broad, fine = unit_rows(self.of_sample(cells)), unit_rows(self.of_sketch(cells))
+        sharp = unit_rows(np.hstack([fine, unit_rows(self.of_excess(excess))]))
+        return Cells(cells, excess, {"broad": broad, "fine": fine, "sharp": sharp})
 
 
 def _weighted_components(cells: sparse.csr_array, seed: int) -> Components:
