@@ -70,6 +70,7 @@ def test_readers_work_on_results_that_stay_on_disk(tool, form, tmp_path):
     ],
 )
 @pytest.mark.parametrize("by_anndata", [True, False])
+@pytest.mark.filterwarnings("ignore:The method rename_categories is deprecated")  # from anndata 0.14
 def test_renamed_groups_appear_under_their_new_names(name, column, readers, by_anndata):
     adata = DEFAULTS[name](with_embedding(logged()))
     names = [f"renamed {old}" for old in adata.obs[column].cat.categories]
