@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 
 import anndata as ad
+import matplotlib.pyplot as plt
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -114,6 +115,7 @@ def read(adata, reader, **options):
     figure = function(adata, return_fig=True, **options)
     figure.set_dpi(20)
     figure.draw_without_rendering()
+    plt.close(figure)
     return [text.get_text() for text in figure.findobj(lambda artist: hasattr(artist, "get_text"))]
 
 
