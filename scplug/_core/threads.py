@@ -3,14 +3,19 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from threading import Lock
 from typing import TypeVar
 
+from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 QUIET_SECONDS = 2.0
+
+_blas_lock, _blas_limit, _n_blas_holders = Lock(), ExitStack(), 0
 
 
 def progress(items: Iterable[Item], description: str, total: int | None = None) -> Iterable[Item]:
@@ -58,3 +63,24 @@ def _pooled(work: Callable[[Item], Result], items: Iterable[Item], n_jobs: int) 
             yield waiting.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Keep BLAS, whose rounding depends on its number of threads, to one.
+
+    The setting is process-wide, so only the last holder to leave restores it. scikit-learn's k-means sets it too,
+    and must run in here, or calls from several threads would restore it in the wrong order.
+    """
+    global _n_blas_holders
+    with _blas_lock:
+        if not _n_blas_holders:
+            _blas_limit.enter_context(threadpool_limits(1, "blas"))
+        _n_blas_holders += 1
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _n_blas_holders -= 1
+            if not _n_blas_holders:
+                _blas_limit.close()

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 from tests.contract.tools import DEFAULTS, TOOLS, assert_same, contents, each_tool, expected, logged
 
@@ -29,6 +30,13 @@ def test_threads_and_global_state_change_nothing(tool):
 def test_the_recorded_seed_repeats_a_run(tool):
     first = tool(logged(), rng=np.random.default_rng(5))
     assert_same(contents(tool(logged(), rng=first.uns[tool.name]["params"]["rng"])), contents(first))
+
+
+@each_tool()
+def test_the_number_of_blas_threads_changes_nothing(tool):
+    for n_threads in (1, 2):
+        with threadpool_limits(n_threads, "blas"):
+            assert_same(contents(tool(logged())), expected(tool))
 
 
 def test_tools_can_be_called_from_several_threads():

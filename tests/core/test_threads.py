@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy import stats
+from threadpoolctl import ThreadpoolController
 
 from scplug._core import threads
 from scplug._core.jit import kernel
@@ -41,6 +42,18 @@ def test_an_interruption_that_numba_wrapped_is_unwrapped(cause, raised):
 
     with pytest.raises(raised):
         list(threads.thread_map(work, range(3), n_jobs=1, description=None))
+
+
+def test_blas_is_restored_by_the_last_holder_in_any_order():
+    blas = ThreadpoolController().select(user_api="blas")
+    first, second = threads.one_blas_thread(), threads.one_blas_thread()
+    with blas.limit(limits=2):
+        before = blas.info()
+        first.__enter__()
+        with second:
+            first.__exit__(None, None, None)
+            assert all(pool["num_threads"] == 1 for pool in blas.info())
+        assert blas.info() == before
 
 
 def test_stream_is_splitmix64():

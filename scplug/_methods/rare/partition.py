@@ -9,6 +9,7 @@ from scplug._core.jit import kernel
 from scplug._core.matrix import Matrix
 from scplug._core.memory import require_memory
 from scplug._core.seeds import generator
+from scplug._core.threads import one_blas_thread
 from scplug._methods.rare.genes import variable_genes
 from scplug._methods.rare.neighbours import have_flagged_neighbours
 from scplug._methods.rare.result import RareCells
@@ -26,6 +27,7 @@ PCA_CELLS = 5000  # enough to estimate that many components
 BYTES_PER_CELL = 600
 
 
+@one_blas_thread()
 def find_outliers(matrix: Matrix, *, strictness: float, seed: int) -> RareCells:
     """Score the cells of counts or log-normalised data, and flag those that stand out along with their neighbours."""
     require_memory(BYTES_PER_CELL * matrix.shape[0], "The partition method", "Use the default method, or fewer cells.")
